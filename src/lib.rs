@@ -1,0 +1,7 @@
+//! A fault-tolerant news wire on DDS/RTPS.
+
+mod news;
+mod qos;
+
+pub use news::item::{InvalidItem, Item, Priority, Status};
+pub use qos::policy::{Filter, Reliability, SinkQos, SourceQos, Start};

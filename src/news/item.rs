@@ -1,0 +1,235 @@
+//! The news item and its limits.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+/// The most text that one item may hold, over all its fields.
+pub(crate) const MAX_ITEM_BYTES: usize = 1 << 20;
+/// Ids are URLs at their longest.
+pub(crate) const MAX_ID_BYTES: usize = 4096;
+/// Agencies tag a story with a few dozen subjects at most.
+pub(crate) const MAX_TOPICS: usize = 256;
+pub(crate) const MAX_TOPIC_BYTES: usize = 1024;
+pub(crate) const MAX_TRUST: u8 = 100;
+
+/// How urgently an item travels. Higher priority overtakes lower, and lower never starves.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Priority {
+    /// Routine news.
+    #[default]
+    Basic,
+    /// Goes before basic.
+    Silver,
+    /// Goes before everything else.
+    Gold,
+}
+
+impl Priority {
+    /// Highest first: the order in which queues are served.
+    pub(crate) const DESCENDING: [Self; 3] = [Self::Gold, Self::Silver, Self::Basic];
+
+    /// The index of this priority in an array of three queues.
+    pub(crate) fn lane(self) -> usize {
+        self as usize
+    }
+}
+
+impl fmt::Display for Priority {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Basic => "basic",
+            Self::Silver => "silver",
+            Self::Gold => "gold",
+        })
+    }
+}
+
+impl FromStr for Priority {
+    type Err = InvalidItem;
+
+    fn from_str(text: &str) -> Result<Self, InvalidItem> {
+        match text.trim().to_lowercase().as_str() {
+            "basic" => Ok(Self::Basic),
+            "silver" => Ok(Self::Silver),
+            "gold" => Ok(Self::Gold),
+            _ => Err(InvalidItem(format!(
+                "priority {text:?} is not gold, silver or basic"
+            ))),
+        }
+    }
+}
+
+/// Whether a story may be used, as in the `pubStatus` of ninjs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Status {
+    /// Fit to publish.
+    #[default]
+    Usable,
+    /// Withdrawn until a later usable version lifts the hold.
+    Withheld,
+    /// Withdrawn for good.
+    Canceled,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Usable => "usable",
+            Self::Withheld => "withheld",
+            Self::Canceled => "canceled",
+        })
+    }
+}
+
+impl FromStr for Status {
+    type Err = InvalidItem;
+
+    fn from_str(text: &str) -> Result<Self, InvalidItem> {
+        match text.trim().to_lowercase().as_str() {
+            "usable" => Ok(Self::Usable),
+            "withheld" => Ok(Self::Withheld),
+            "canceled" | "cancelled" => Ok(Self::Canceled),
+            _ => Err(InvalidItem(format!(
+                "status {text:?} is not usable, withheld or canceled"
+            ))),
+        }
+    }
+}
+
+/// Why an item, or a value for one of its fields, is not acceptable.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidItem(pub(crate) String);
+
+/// One version of one story.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Item {
+    /// Names the story. Left empty, the item gets a fresh id when it is published.
+    pub id: String,
+    /// Counts from 1. Left at 0, the replica numbers it: content that it already holds is a
+    /// duplicate, and other content is the next version.
+    pub version: u32,
+    /// Whether the story may be used.
+    pub status: Status,
+    /// The title, as plain text.
+    pub headline: String,
+    /// The story, in the form that `content_type` names.
+    pub body: String,
+    /// The media type of `body`.
+    pub content_type: String,
+    /// Paths such as `sport/tennis`.
+    pub topics: Vec<String>,
+    /// How urgently the item travels.
+    pub priority: Priority,
+    /// How far the source stands behind it, from 0 to 100.
+    pub trust: u8,
+    /// Who published it.
+    pub source: String,
+    /// Where the story can be read.
+    pub link: Option<String>,
+    /// Left unset, it becomes the time of publishing.
+    pub published: Option<SystemTime>,
+    /// From this time on the item is not delivered.
+    pub expires: Option<SystemTime>,
+    /// The item is delivered at once, but must not be made public before this time.
+    pub embargoed: Option<SystemTime>,
+    /// Set on delivery when a replica checked the signature of `source`. Ignored on publishing.
+    pub verified: bool,
+}
+
+impl Item {
+    /// A usable, basic, plain-text item with a trust of 50.
+    pub fn new(headline: impl Into<String>) -> Self {
+        Self {
+            id: String::new(),
+            version: 0,
+            status: Status::Usable,
+            headline: headline.into(),
+            body: String::new(),
+            content_type: "text/plain".to_owned(),
+            topics: Vec::new(),
+            priority: Priority::Basic,
+            trust: 50,
+            source: String::new(),
+            link: None,
+            published: None,
+            expires: None,
+            embargoed: None,
+            verified: false,
+        }
+    }
+
+    /// Names the story.
+    #[must_use]
+    pub fn with_id(mut self, id: impl Into<String>) -> Self {
+        self.id = id.into();
+        self
+    }
+
+    /// Sets the body.
+    #[must_use]
+    pub fn with_body(mut self, body: impl Into<String>) -> Self {
+        self.body = body.into();
+        self
+    }
+
+    /// Adds a topic.
+    #[must_use]
+    pub fn with_topic(mut self, topic: impl Into<String>) -> Self {
+        self.topics.push(topic.into());
+        self
+    }
+
+    /// Sets the priority.
+    #[must_use]
+    pub fn with_priority(mut self, priority: Priority) -> Self {
+        self.priority = priority;
+        self
+    }
+
+    /// Checks the limits that every replica enforces.
+    pub(crate) fn validate(&self) -> Result<(), InvalidItem> {
+        let fields = [
+            &self.id,
+            &self.headline,
+            &self.body,
+            &self.content_type,
+            &self.source,
+        ];
+        let texts = || fields.into_iter().chain(&self.topics).chain(&self.link);
+        let longest_topic = self.topics.iter().map(String::len).max().unwrap_or(0);
+        let limits = [
+            (
+                "its size in bytes",
+                texts().map(String::len).sum(),
+                MAX_ITEM_BYTES,
+            ),
+            ("the length of its id", self.id.len(), MAX_ID_BYTES),
+            ("its number of topics", self.topics.len(), MAX_TOPICS),
+            ("the length of a topic", longest_topic, MAX_TOPIC_BYTES),
+            ("its trust", self.trust.into(), MAX_TRUST.into()),
+        ];
+        for (what, value, limit) in limits {
+            if value > limit {
+                return Err(InvalidItem(format!(
+                    "{what} is {value}, over the limit of {limit}"
+                )));
+            }
+        }
+        // Other vendors' CDR strings end at the first NUL.
+        if texts().any(|text| text.contains('\0')) {
+            return Err(InvalidItem("its text holds a NUL character".to_owned()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,3 @@
+//! The item, and the formats in which it comes and goes.
+
+pub(crate) mod item;

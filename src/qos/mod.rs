@@ -1,0 +1,3 @@
+//! Policies, their compatibility, and XML profiles.
+
+pub(crate) mod policy;

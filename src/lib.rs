@@ -1,6 +1,7 @@
 //! A fault-tolerant news wire on DDS/RTPS.
 
 mod news;
+mod protocol;
 mod qos;
 
 pub use news::item::{InvalidItem, Item, Priority, Status};

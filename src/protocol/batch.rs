@@ -1,0 +1,192 @@
+//! The unit that is stored, copied and delivered: consecutive items of one journal.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::journal::{Heads, JournalId, MAX_INDEX, Position};
+use super::record::Record;
+use super::time::WallTime;
+use crate::{Item, Status};
+
+/// With its headers, a batch of this size fits one datagram on loopback.
+pub(crate) const MAX_BATCH_BYTES: usize = 64_000;
+/// An [`Entry`] on the wire.
+pub(crate) const ENTRY_BYTES: usize = 56;
+/// The version of a cancellation, as far as ordering goes: nothing comes after it.
+pub(crate) const FINAL_VERSION: u32 = u32::MAX;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Batch {
+    pub(crate) journal: JournalId,
+    pub(crate) first: u64,
+    pub(crate) last: u64,
+    /// The source session that numbered the entries.
+    pub(crate) session: u64,
+    /// By the author's clock. It never falls within a journal.
+    pub(crate) stored_at: WallTime,
+    /// A gap: retention has removed these items, and there are no entries.
+    pub(crate) lost: bool,
+    /// The source sent these items to another replica first, so they may have twins.
+    pub(crate) resent: bool,
+    /// What must be read before this batch.
+    pub(crate) after: Heads,
+    /// One for each index, but for those that a sink's filter left out.
+    pub(crate) entries: Vec<Entry>,
+    /// The entries' records, end to end.
+    pub(crate) records: Bytes,
+}
+
+/// What replicas and sinks need to know of an item without decoding it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) index: u64,
+    /// Its number in the source's session.
+    pub(crate) number: u64,
+    pub(crate) story: u64,
+    pub(crate) digest: u64,
+    /// The key whose signature the author checked, or 0.
+    pub(crate) signer: u64,
+    pub(crate) version: u32,
+    /// The length of its record.
+    pub(crate) size: u32,
+    pub(crate) status: Status,
+    pub(crate) fate: Fate,
+}
+
+/// Why an entry comes without its record, if it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Fate {
+    Whole,
+    Withdrawn,
+    Superseded,
+    Expired,
+}
+
+impl Entry {
+    /// Orders the versions of a story. A withdrawal outranks a usable item of its own version.
+    pub(crate) fn rank(&self) -> u64 {
+        let version = self.withdraws_through().unwrap_or(self.version);
+        u64::from(version) * 2 + u64::from(self.status != Status::Usable)
+    }
+
+    /// For a withdrawal, the last version that it hides.
+    pub(crate) fn withdraws_through(&self) -> Option<u32> {
+        match self.status {
+            Status::Usable => None,
+            Status::Withheld => Some(self.version),
+            Status::Canceled => Some(FINAL_VERSION),
+        }
+    }
+}
+
+impl Batch {
+    /// A range with no entries: one that a filter emptied.
+    pub(crate) fn empty(journal: JournalId, first: u64, last: u64) -> Self {
+        Self {
+            journal,
+            first,
+            last,
+            session: 0,
+            stored_at: WallTime::default(),
+            lost: false,
+            resent: false,
+            after: Heads::default(),
+            entries: Vec::new(),
+            records: Bytes::new(),
+        }
+    }
+
+    pub(crate) fn gap(journal: JournalId, first: u64, last: u64) -> Self {
+        Self {
+            lost: true,
+            ..Self::empty(journal, first, last)
+        }
+    }
+
+    pub(crate) fn end(&self) -> Position {
+        Position {
+            journal: self.journal,
+            index: self.last,
+        }
+    }
+
+    pub(crate) fn weight(&self) -> usize {
+        64 + self.after.len() * 16 + self.entries.len() * ENTRY_BYTES + self.records.len()
+    }
+
+    /// The one rule by which anything is accepted: it continues these heads, and they cover
+    /// what it comes after.
+    pub(crate) fn continues(&self, heads: &Heads) -> bool {
+        (self.first..=self.last).contains(&(heads.get(self.journal) + 1))
+            && heads.covers(&self.after)
+    }
+
+    /// No filter has left anything out, so a store may take it.
+    pub(crate) fn is_complete(&self) -> bool {
+        self.lost || self.entries.len() as u64 == self.last - self.first + 1
+    }
+
+    /// What the other methods rely on. Checked wherever a batch is decoded.
+    pub(crate) fn is_sound(&self) -> bool {
+        let sizes: u64 = self.entries.iter().map(|e| u64::from(e.size)).sum();
+        let within = |entry: &Entry| (self.first..=self.last).contains(&entry.index);
+        (1..=self.last).contains(&self.first)
+            && self.last <= MAX_INDEX
+            && self.after.is_sound()
+            && sizes == self.records.len() as u64
+            && (!self.lost || self.entries.is_empty())
+            && self.entries.is_sorted_by(|a, b| a.index < b.index)
+            && self.entries.iter().all(|e| within(e) && e.number <= MAX_INDEX)
+    }
+
+    /// Each entry with its record.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Entry, &[u8])> {
+        let mut rest = &self.records[..];
+        self.entries.iter().map(move |entry| {
+            let record;
+            (record, rest) = rest.split_at(entry.size as usize);
+            (entry, record)
+        })
+    }
+
+    /// The item of an entry and its source's deadline, unless the record is absent or unreadable.
+    pub(crate) fn open(&self, entry: &Entry, record: &[u8]) -> Option<(Item, u64)> {
+        let record = Record::decode(record).ok()?;
+        let deadline_ms = record.deadline_ms;
+        let mut item = record.into_item(self.journal.priority());
+        item.version = entry.version;
+        item.verified = entry.signer != 0;
+        Some((item, deadline_ms))
+    }
+
+    /// Gives each entry a fate, or leaves it out for `None`. Copies nothing if nothing changes.
+    pub(crate) fn sift(
+        self: &Arc<Self>,
+        mut judge: impl FnMut(&Entry, &[u8]) -> Option<Fate>,
+    ) -> Arc<Self> {
+        let fates: Vec<_> = self.iter().map(|(e, record)| judge(e, record)).collect();
+        let unchanged = |(entry, fate): (&Entry, &Option<Fate>)| *fate == Some(entry.fate);
+        if self.entries.iter().zip(&fates).all(unchanged) {
+            return Arc::clone(self);
+        }
+        let (mut entries, mut records) = (Vec::new(), Vec::new());
+        for ((entry, record), fate) in self.iter().zip(fates) {
+            let Some(fate) = fate else { continue };
+            let kept = if fate == Fate::Whole { record } else { &[] };
+            records.extend_from_slice(kept);
+            entries.push(Entry {
+                fate,
+                size: kept.len() as u32,
+                ..*entry
+            });
+        }
+        Arc::new(Self {
+            entries,
+            records: records.into(),
+            after: self.after.clone(),
+            ..**self
+        })
+    }
+}

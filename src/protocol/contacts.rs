@@ -1,0 +1,180 @@
+//! A client's choice among the replicas of one domain.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::address::{Address, Channel, ReplicaId};
+use super::machine::{Action, Outbox, Side};
+use super::message::Message;
+use super::roster::{Roster, Seen, majority_of};
+use super::time::{CLIENT_PATIENCE, Moment, Now};
+
+/// Discovery may swallow the first pings.
+const PING_PERIOD: Duration = Duration::from_millis(25);
+/// A replica that left us unanswered is the last choice for this long.
+const DISTRUST: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Default)]
+struct Contact {
+    /// It answered a ping: messages pass both ways.
+    greeted: bool,
+    next_ping: Moment,
+    pings: u32,
+    distrusted_until: Moment,
+}
+
+/// How well a replica can serve, worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fitness {
+    Distrusted,
+    CutOff,
+    Lagging,
+    Fit,
+}
+
+#[derive(Debug)]
+pub(crate) struct Contacts {
+    pub(crate) roster: Roster,
+    pub(crate) out: Outbox,
+    contacts: BTreeMap<ReplicaId, Contact>,
+}
+
+impl Contacts {
+    pub(crate) fn new(now: Now, side: Side) -> Self {
+        let mut out = Outbox::new(side);
+        out.act(Channel::Beacons, Action::Listen);
+        Self {
+            roster: Roster::new(now, CLIENT_PATIENCE),
+            out,
+            contacts: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn handle(&mut self, now: Now, from: Address, message: &Message) {
+        match message {
+            Message::Beacon(beacon) if self.roster.observe(now, beacon) => {
+                self.contacts
+                    .retain(|&id, _| self.roster.get(now, id).is_some());
+                self.contacts.insert(beacon.id, Contact::default());
+            }
+            Message::Pong(_) => {
+                if let Some(contact) = from.as_replica().and_then(|id| self.contacts.get_mut(&id)) {
+                    contact.greeted = true;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns when the next ping is due, or `latest` if that is sooner.
+    pub(crate) fn advance(&mut self, now: Now, mut latest: Moment) -> Moment {
+        self.roster.advance(now);
+        for (&id, contact) in &mut self.contacts {
+            if contact.greeted || self.roster.get(now, id).is_none() {
+                continue;
+            }
+            if now.steady >= contact.next_ping {
+                self.out.ask(id, Message::Ping(Bytes::new()));
+                contact.pings += 1;
+                contact.next_ping = now.steady + PING_PERIOD * (contact.pings / 4).clamp(1, 8);
+            }
+            latest = latest.min(contact.next_ping);
+        }
+        latest
+    }
+
+    /// The replica left requests unanswered: prefer the others, and greet it afresh.
+    pub(crate) fn distrust(&mut self, now: Now, id: ReplicaId) {
+        if let Some(contact) = self.contacts.get_mut(&id) {
+            *contact = Contact {
+                distrusted_until: now.steady + DISTRUST,
+                ..Contact::default()
+            };
+        }
+    }
+
+    /// `None` if the replica does not answer at all.
+    pub(crate) fn fitness(&self, now: Now, id: ReplicaId) -> Option<Fitness> {
+        let seen = self.roster.get(now, id).filter(|s| s.beacon.serving)?;
+        let contact = self.contacts.get(&id).filter(|contact| contact.greeted)?;
+        Some(if now.steady < contact.distrusted_until {
+            Fitness::Distrusted
+        } else if !seen.beacon.quorum {
+            Fitness::CutOff
+        } else if seen.lagging {
+            Fitness::Lagging
+        } else {
+            Fitness::Fit
+        })
+    }
+
+    pub(crate) fn answering(&self, now: Now) -> impl Iterator<Item = (Fitness, &Seen)> {
+        self.roster
+            .alive(now)
+            .filter_map(move |seen| Some((self.fitness(now, seen.beacon.id)?, seen)))
+    }
+
+    /// The replica to write to: `current` while it takes writes, or else the fittest. Ties go to
+    /// the highest id, so that sources meet at one author, which then sees their duplicates.
+    pub(crate) fn writer(&self, now: Now, current: Option<ReplicaId>) -> Option<ReplicaId> {
+        self.answering(now)
+            .filter(|(_, seen)| seen.beacon.writable)
+            .map(|(fitness, seen)| (fitness, Some(seen.beacon.id) == current, seen.beacon.id))
+            .max()
+            .map(|(.., id)| id)
+    }
+
+    /// Why nothing gets done in this domain.
+    pub(crate) fn obstacle(&self, now: Now) -> Obstacle {
+        let alive = self.roster.alive(now);
+        let Some(any) = alive.clone().next() else {
+            return Obstacle::NoReplica;
+        };
+        if !alive.clone().any(|seen| seen.beacon.quorum) {
+            return Obstacle::NoMajority {
+                heard: alive.map(|seen| seen.beacon.id).collect(),
+                members: any.beacon.members.clone(),
+            };
+        }
+        let mut troubled = alive.filter(|seen| seen.beacon.quorum && !seen.beacon.writable);
+        match troubled.find_map(|s| Some((s.beacon.id, s.beacon.troubles.first()?))) {
+            Some((id, trouble)) => Obstacle::Trouble(id, trouble.clone()),
+            None => Obstacle::NoAnswer,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Obstacle {
+    NoReplica,
+    NoMajority {
+        heard: Vec<ReplicaId>,
+        members: Vec<ReplicaId>,
+    },
+    Trouble(ReplicaId, String),
+    NoAnswer,
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoReplica => f.write_str(
+                "no replica is heard; start one with `revenge replica`, \
+                 or check --domain and --interface",
+            ),
+            Self::NoMajority { heard, members } => write!(
+                f,
+                "no majority: {} of the members {members:?} must be in touch, and only {heard:?} \
+                 can be heard; start the others, or mend the network between them",
+                majority_of(members)
+            ),
+            Self::Trouble(id, trouble) => write!(f, "replica {id} takes no writes: {trouble}"),
+            Self::NoAnswer => f.write_str(
+                "the replicas are heard but do not answer; `revenge status` shows their state",
+            ),
+        }
+    }
+}

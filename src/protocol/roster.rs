@@ -1,0 +1,133 @@
+//! What a node knows of a domain's replicas, from their beacons.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::address::ReplicaId;
+use super::journal::{Heads, MAX_JOURNALS};
+use super::message::{Beacon, MAX_MEMBERS};
+use super::time::{BEACON_PERIOD, Moment, Now};
+
+/// A replica lags if it lacks what another announced this long ago.
+const LAG: Duration = Duration::from_secs(1);
+/// A longer gap between two of our own steps means that we were paused.
+const OWN_PAUSE: Duration = Duration::from_millis(300);
+
+#[derive(Debug)]
+pub(crate) struct Seen {
+    pub(crate) beacon: Arc<Beacon>,
+    /// The beacon before. What it announced should have reached us by now.
+    pub(crate) previous: Arc<Beacon>,
+    /// Every head that this run has announced.
+    pub(crate) heads: Heads,
+    pub(crate) lagging: bool,
+    heard_at: Moment,
+}
+
+#[derive(Debug)]
+pub(crate) struct Roster {
+    patience: Duration,
+    replicas: BTreeMap<ReplicaId, Seen>,
+    lag_target: Heads,
+    lag_target_set: Moment,
+    stepped_at: Moment,
+}
+
+impl Roster {
+    pub(crate) fn new(now: Now, patience: Duration) -> Self {
+        Self {
+            patience,
+            replicas: BTreeMap::new(),
+            lag_target: Heads::default(),
+            lag_target_set: now.steady,
+            stepped_at: now.steady,
+        }
+    }
+
+    /// Returns whether this is a run of the replica that was not known, or was thought dead.
+    pub(crate) fn observe(&mut self, now: Now, beacon: &Arc<Beacon>) -> bool {
+        self.forgive_own_pause(now);
+        let known = self.replicas.get_mut(&beacon.id);
+        if let Some(seen) = known.filter(|seen| seen.beacon.incarnation == beacon.incarnation) {
+            if beacon.uptime_ms < seen.beacon.uptime_ms {
+                return false;
+            }
+            if beacon.heads.len() >= beacon.journals as usize || seen.heads.len() > MAX_JOURNALS {
+                seen.heads.clone_from(&beacon.heads);
+            } else {
+                seen.heads.merge(&beacon.heads);
+            }
+            seen.previous = std::mem::replace(&mut seen.beacon, Arc::clone(beacon));
+            let silence = now.since(std::mem::replace(&mut seen.heard_at, now.steady));
+            return silence > self.patience;
+        }
+        if self.replicas.len() >= 2 * MAX_MEMBERS {
+            let patience = self.patience;
+            self.replicas
+                .retain(|_, seen| now.since(seen.heard_at) <= patience);
+            return false;
+        }
+        let seen = Seen {
+            beacon: Arc::clone(beacon),
+            previous: Arc::clone(beacon),
+            heads: beacon.heads.clone(),
+            lagging: false,
+            heard_at: now.steady,
+        };
+        self.replicas.insert(beacon.id, seen);
+        true
+    }
+
+    /// Call at least once in each beacon period.
+    pub(crate) fn advance(&mut self, now: Now) {
+        self.forgive_own_pause(now);
+        if now.since(self.lag_target_set) < LAG {
+            return;
+        }
+        for seen in self.replicas.values_mut() {
+            let fully_known = seen.heads.len() >= seen.beacon.journals as usize;
+            seen.lagging = fully_known && !seen.heads.covers(&self.lag_target);
+        }
+        // What only a cut-off replica holds is no measure for the rest.
+        let any_quorum = self.alive(now).any(|seen| seen.beacon.quorum);
+        let measures = self.alive(now).filter(|s| s.beacon.quorum == any_quorum);
+        self.lag_target = measures.flat_map(|seen| seen.heads.iter()).collect();
+        self.lag_target_set = now.steady;
+    }
+
+    /// Silence proves nothing while we were not listening.
+    fn forgive_own_pause(&mut self, now: Now) {
+        let gap = now.since(std::mem::replace(&mut self.stepped_at, now.steady));
+        if gap > OWN_PAUSE {
+            let pause = gap - BEACON_PERIOD;
+            self.lag_target_set += pause;
+            for seen in self.replicas.values_mut() {
+                seen.heard_at += pause;
+            }
+        }
+    }
+
+    pub(crate) fn alive(&self, now: Now) -> impl Iterator<Item = &Seen> + Clone {
+        let patience = self.patience;
+        self.replicas
+            .values()
+            .filter(move |seen| now.since(seen.heard_at) <= patience)
+    }
+
+    /// The replica, if it is alive.
+    pub(crate) fn get(&self, now: Now, id: ReplicaId) -> Option<&Seen> {
+        self.replicas
+            .get(&id)
+            .filter(|seen| now.since(seen.heard_at) <= self.patience)
+    }
+
+    /// Everything that some live replica has on disk.
+    pub(crate) fn all_heads(&self, now: Now) -> Heads {
+        self.alive(now).flat_map(|seen| seen.heads.iter()).collect()
+    }
+}
+
+pub(crate) fn majority_of(members: &[ReplicaId]) -> usize {
+    members.len() / 2 + 1
+}

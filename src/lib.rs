@@ -5,4 +5,6 @@ mod protocol;
 mod qos;
 
 pub use news::item::{InvalidItem, Item, Priority, Status};
+pub use qos::error::QosError;
 pub use qos::policy::{Filter, Reliability, SinkQos, SourceQos, Start};
+pub use qos::profiles::Profiles;

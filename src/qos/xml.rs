@@ -99,13 +99,20 @@ fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
 
 pub(super) fn parse(file: &str, text: &str) -> Result<Element, QosError> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    // Pasting leaves blank lines above the declaration, where XML allows none.
+    // Pasting from a web page turns spaces into no-break spaces, and leaves blank lines above the
+    // declaration, where XML allows none.
+    let text = text.replace('\u{a0}', " ");
     let body = text.trim_start();
     let lines = Lines {
         file: file.into(),
         skipped: text[..text.len() - body.len()].matches('\n').count(),
         ends: body.match_indices('\n').map(|(at, _)| at).collect(),
     };
+    if body.is_empty() {
+        return Err(QosError::new(format!(
+            "{file} is empty; expected XML QoS profiles"
+        )));
+    }
     match roxmltree::Document::parse(body) {
         Ok(document) => convert(document.root_element(), &lines, 1),
         Err(roxmltree::Error::DtdDetected) => Err(lines

@@ -12,7 +12,7 @@ fn load(bytes: &[u8]) -> Result<Profiles, QosError> {
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     let text = |encoding: &str| {
-        let topics = properties(&[("revenge.topics", "città")]);
+        let topics = properties(&[("revenge.topics", "la città")]);
         format!(
             "<?xml version='1.0' encoding='{encoding}'?>\n\
              <dds><datareader_qos name='P'>\n{topics}</datareader_qos></dds>"
@@ -24,10 +24,11 @@ fn a_file_reads_the_same_however_it_was_saved() {
         with_bom.replace('\n', "\r\n").into_bytes(),
         with_bom.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         format!("\n\n{}", text("UTF-16")).into_bytes(),
+        text("UTF-8").replace(' ', "\u{a0}").into_bytes(),
         latin1(text("ISO-8859-1")),
     ] {
         let qos = load(&bytes).unwrap().sink(None, None).unwrap();
-        assert_eq!(qos.filter.topics, ["città"]);
+        assert_eq!(qos.filter.topics, ["la città"]);
     }
     assert_refused(load(&latin1(text("UTF-8"))), &[":3:", "save the file as"]);
 }
@@ -39,7 +40,7 @@ fn entities_and_excess_are_refused() {
     let deep = "<a>".repeat(100_000) + &"</a>".repeat(100_000);
     assert_refused(parse(&deep), &["limit of 64"]);
     assert_refused(load(&vec![b' '; (4 << 20) + 1]), &["limit of 4 MiB"]);
-    assert_refused(load(b""), &["not well-formed"]);
+    assert_refused(load(b""), &["is empty"]);
     assert_refused(Profiles::load("missing.xml"), &["cannot read", "missing"]);
 }
 

@@ -29,7 +29,9 @@ pub(crate) struct Seen {
 pub(crate) struct Roster {
     patience: Duration,
     replicas: BTreeMap<ReplicaId, Seen>,
+    /// What was announced at the last check of lag, and at the one before.
     lag_target: Heads,
+    judged_by: Heads,
     lag_target_set: Moment,
     stepped_at: Moment,
 }
@@ -40,6 +42,7 @@ impl Roster {
             patience,
             replicas: BTreeMap::new(),
             lag_target: Heads::default(),
+            judged_by: Heads::default(),
             lag_target_set: now.steady,
             stepped_at: now.steady,
         }
@@ -72,7 +75,7 @@ impl Roster {
             beacon: Arc::clone(beacon),
             previous: Arc::clone(beacon),
             heads: beacon.heads.clone(),
-            lagging: false,
+            lagging: beacon.heads.len() >= beacon.journals as usize && self.would_lag(&beacon.heads),
             heard_at: now.steady,
         };
         self.replicas.insert(beacon.id, seen);
@@ -92,8 +95,13 @@ impl Roster {
         // What only a cut-off replica holds is no measure for the rest.
         let any_quorum = self.alive(now).any(|seen| seen.beacon.quorum);
         let measures = self.alive(now).filter(|s| s.beacon.quorum == any_quorum);
-        self.lag_target = measures.flat_map(|seen| seen.heads.iter()).collect();
+        let announced = measures.flat_map(|seen| seen.heads.iter()).collect();
+        self.judged_by = std::mem::replace(&mut self.lag_target, announced);
         self.lag_target_set = now.steady;
+    }
+
+    pub(crate) fn would_lag(&self, heads: &Heads) -> bool {
+        !heads.covers(&self.judged_by)
     }
 
     /// Silence proves nothing while we were not listening.

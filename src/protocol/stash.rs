@@ -27,6 +27,10 @@ impl Stash {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
     /// The next batch that continues `heads`. Forgets those that they already cover.
     pub(crate) fn take_next(&mut self, heads: &Heads) -> Option<Arc<Batch>> {
         loop {

@@ -37,6 +37,9 @@ impl Now {
 pub(crate) struct WallTime(pub(crate) i64);
 
 impl WallTime {
+    /// Just after the time of a gap, which is 0.
+    pub(crate) const EARLIEST: Self = Self(1);
+    pub(crate) const LATEST: Self = Self(i64::MAX);
     /// The years 1 to 9999, which every date format can print.
     const RANGE: (i64, i64) = (-62_135_596_800_000, 253_402_300_799_999);
 

@@ -1,0 +1,110 @@
+//! Which sink reads which partition. Every replica keeps the table from what the sinks say, so a
+//! new coordinator has it at once.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::protocol::address::{Address, ReplicaId};
+use crate::protocol::machine::Outbox;
+use crate::protocol::message::{Message, Renew};
+use crate::protocol::time::{Moment, Now};
+
+/// Three missed renewals.
+const LEASE: Duration = Duration::from_millis(3500);
+/// So that two coordinators, or a sink that declines, cause no churn.
+const MIN_STAY: Duration = Duration::from_secs(2);
+const MAX_SINKS: usize = 65_536;
+/// So that a returning replica is not met by every catch-up at once.
+const MOVES_PER_ROUND: usize = 32;
+
+#[derive(Debug)]
+struct Seat {
+    replica: ReplicaId,
+    live: bool,
+    moved_at: Moment,
+    heard_at: Moment,
+}
+
+#[derive(Debug)]
+pub(super) struct Balance {
+    id: ReplicaId,
+    seats: BTreeMap<Address, Seat>,
+    /// Whether some sink may be listening to our partition's stream.
+    pub(super) has_listeners: bool,
+}
+
+impl Balance {
+    pub(super) fn new(id: ReplicaId) -> Self {
+        Self {
+            id,
+            seats: BTreeMap::new(),
+            has_listeners: false,
+        }
+    }
+
+    pub(super) fn renew(&mut self, now: Now, sink: Address, state: &Renew) {
+        let known = self.seats.get(&sink);
+        if known.is_none() && self.seats.len() >= MAX_SINKS {
+            return;
+        }
+        let stayed = known.filter(|seat| seat.replica == state.replica);
+        let seat = Seat {
+            replica: state.replica,
+            live: state.live,
+            moved_at: stayed.map_or(now.steady, |seat| seat.moved_at),
+            heard_at: now.steady,
+        };
+        self.has_listeners |= seat.live && seat.replica == self.id;
+        self.seats.insert(sink, seat);
+    }
+
+    pub(super) fn leave(&mut self, sink: Address) {
+        self.seats.remove(&sink);
+    }
+
+    pub(super) fn expire(&mut self, now: Now) {
+        self.seats.retain(|_, seat| now.since(seat.heard_at) < LEASE);
+        let mut seats = self.seats.values();
+        self.has_listeners = seats.any(|seat| seat.live && seat.replica == self.id);
+    }
+
+    pub(super) fn sinks_of(&self, replica: ReplicaId) -> usize {
+        self.seats.values().filter(|s| s.replica == replica).count()
+    }
+
+    /// The coordinator's answer to JOIN: the least loaded of the `fit` replicas. Among equals, the
+    /// sink stays where it is.
+    pub(super) fn assign(&mut self, now: Now, sink: Address, fit: &[ReplicaId], out: &mut Outbox) {
+        let Some(current) = self.seats.get(&sink).map(|seat| seat.replica) else {
+            return;
+        };
+        let load = |&&id: &&ReplicaId| (self.sinks_of(id) - usize::from(id == current), id != current);
+        if let Some(&replica) = fit.iter().rev().min_by_key(load) {
+            self.send_to(now, sink, replica, out);
+        }
+    }
+
+    /// The coordinator moves sinks from the most loaded replica to the least.
+    pub(super) fn rebalance(&mut self, now: Now, fit: &[ReplicaId], out: &mut Outbox) {
+        for _ in 0..MOVES_PER_ROUND {
+            let loads = fit.iter().map(|&id| (self.sinks_of(id), id));
+            let (Some((least, to)), Some((most, from))) = (loads.clone().min(), loads.max()) else {
+                return;
+            };
+            let is_movable = |seat: &Seat| seat.replica == from && now.since(seat.moved_at) >= MIN_STAY;
+            // A sink that has died must not take the move that a live one needs.
+            let movable = self.seats.iter().filter(|(_, seat)| is_movable(seat));
+            match movable.max_by_key(|(_, seat)| seat.heard_at) {
+                Some((&sink, _)) if most > least + 1 => self.send_to(now, sink, to, out),
+                _ => return,
+            }
+        }
+    }
+
+    fn send_to(&mut self, now: Now, sink: Address, replica: ReplicaId, out: &mut Outbox) {
+        if let Some(seat) = self.seats.get_mut(&sink) {
+            (seat.replica, seat.moved_at) = (replica, now.steady);
+            out.reply(sink, Message::Assign(replica));
+        }
+    }
+}

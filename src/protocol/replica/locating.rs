@@ -1,0 +1,118 @@
+//! Finds the cursor at which a new sink starts.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::log::Log;
+use super::shelf::Damage;
+use crate::news::filter::Matcher;
+use crate::protocol::batch::Fate;
+use crate::protocol::journal::{Heads, JournalId, Position};
+use crate::protocol::message::{Locate, Located};
+use crate::protocol::record::has_expired;
+use crate::protocol::time::{Now, WallTime};
+
+/// One step reads about this much, so that a long search holds up no write.
+const STEP_BYTES: usize = 256 << 10;
+/// Twins lie close together, so this many recent items are enough to count each pair once.
+const TWIN_MEMORY: usize = 65_536;
+
+/// Walks back from the heads, newest first.
+#[derive(Debug)]
+pub(super) struct Locating {
+    matcher: Matcher,
+    wanted: u32,
+    cursor: Heads,
+    /// For each journal with rows left, the time of its newest.
+    frontier: BTreeSet<(WallTime, JournalId)>,
+    counted: HashSet<(u64, u64)>,
+}
+
+impl Locating {
+    pub(super) fn new(log: &Log, locate: &Locate) -> Result<Self, Damage> {
+        let mut locating = Self {
+            matcher: Matcher::new(&locate.filter),
+            wanted: locate.last,
+            cursor: Heads::default(),
+            frontier: BTreeSet::new(),
+            counted: HashSet::new(),
+        };
+        for mut head in log.heads.iter() {
+            if locate.last == 0 {
+                head.index = last_before(log, head, locate.since)?;
+            }
+            locating.move_to(log, head)?;
+        }
+        Ok(locating)
+    }
+
+    fn move_to(&mut self, log: &Log, position: Position) -> Result<(), Damage> {
+        self.cursor.remove(position.journal);
+        self.cursor.raise(position.journal, position.index);
+        if self.wanted > 0 && !log.floors.holds(position) {
+            let newest = log.find(position)?.stored_at;
+            self.frontier.insert((newest, position.journal));
+        }
+        Ok(())
+    }
+
+    /// Returns the answer once there is one.
+    pub(super) fn step(&mut self, now: Now, log: &Log) -> Result<Option<Located>, Damage> {
+        let mut scanned = 0;
+        while self.wanted > 0
+            && let Some((_, journal)) = self.frontier.pop_last()
+        {
+            let index = self.cursor.get(journal);
+            if log.floors.holds(Position { journal, index }) {
+                continue;
+            }
+            let batch = log.censor(&log.load(&log.find(Position { journal, index })?)?);
+            if batch.lost {
+                continue;
+            }
+            if self.counted.len() > TWIN_MEMORY {
+                self.counted.clear();
+            }
+            let mut index = batch.first - 1;
+            for (entry, record) in batch.iter().collect::<Vec<_>>().into_iter().rev() {
+                let item = batch.open(entry, record).filter(|_| entry.fate == Fate::Whole);
+                if item.is_some_and(|(i, _)| self.matcher.passes(&i) && !has_expired(&i, now.wall))
+                    && self.counted.insert((batch.session, entry.number))
+                {
+                    self.wanted -= 1;
+                }
+                if self.wanted == 0 {
+                    index = entry.index - 1;
+                    break;
+                }
+            }
+            self.move_to(log, Position { journal, index })?;
+            scanned += batch.weight() + 512;
+            if scanned > STEP_BYTES {
+                return Ok(None);
+            }
+        }
+        Ok(Some(Located {
+            known: Heads::default().lacks(&log.heads),
+            cursor: std::mem::take(&mut self.cursor),
+        }))
+    }
+}
+
+/// The last index of the journal that was stored before `time`, or is gone.
+fn last_before(log: &Log, head: Position, time: WallTime) -> Result<u64, Damage> {
+    let journal = head.journal;
+    let (mut low, mut high) = (log.floors.get(journal), head.index);
+    if time == WallTime::LATEST {
+        return Ok(high);
+    }
+    while low < high {
+        let index = low + (high - low).div_ceil(2);
+        let label = log.find(Position { journal, index })?;
+        if label.stored_at < time {
+            low = label.last;
+        } else {
+            high = label.first - 1;
+        }
+    }
+    Ok(low)
+}

@@ -1,0 +1,211 @@
+//! Everything that a replica holds: on disk, or on its way there.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::shelf::{Damage, Label, Mark, Recovered, Shelf, Write};
+use super::stories::Stories;
+use crate::protocol::batch::{Batch, Fate};
+use crate::protocol::journal::{Heads, JournalId, MAX_JOURNALS, Position};
+use crate::protocol::time::Now;
+
+/// Synced rows stay in memory up to this size, for those who are only just behind.
+const CACHE_BYTES: u64 = 2 << 20;
+/// What a row costs the store beyond its batch.
+const ROW_OVERHEAD: u64 = 96;
+/// One step of retention removes no more, so that it never holds up a write for long.
+const TRIM_ROWS: usize = 4096;
+/// A beacon names this many busy journals, and as many of the rest.
+const ANNOUNCED: usize = 32;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Retention {
+    pub(crate) age: Duration,
+    pub(crate) bytes: u64,
+}
+
+pub(crate) struct Log {
+    shelf: Box<dyn Shelf>,
+    pub(super) stories: Stories,
+    /// Readers may have these at once: a position names the same item whether or not it survives.
+    pub(super) heads: Heads,
+    pub(super) durable: Heads,
+    pub(super) floors: Heads,
+    trimmed: Mark,
+    synced: Mark,
+    end: Mark,
+    /// Every unsynced row, and the latest synced ones.
+    tail: BTreeMap<Position, (Label, Arc<Batch>)>,
+    tail_order: VecDeque<Label>,
+    busy_journals: VecDeque<JournalId>,
+    announced_so_far: usize,
+    pub(super) writes: Vec<Write>,
+    /// Applied, and not yet sent to the partition.
+    pub(super) fresh: Vec<Arc<Batch>>,
+}
+
+impl Log {
+    pub(crate) fn new(shelf: Box<dyn Shelf>, recovered: Recovered) -> Self {
+        Self {
+            shelf,
+            stories: recovered.stories,
+            durable: recovered.heads.clone(),
+            heads: recovered.heads,
+            floors: recovered.floors,
+            trimmed: recovered.trimmed,
+            synced: recovered.end,
+            end: recovered.end,
+            tail: BTreeMap::new(),
+            tail_order: VecDeque::new(),
+            busy_journals: VecDeque::new(),
+            announced_so_far: 0,
+            writes: Vec::new(),
+            fresh: Vec::new(),
+        }
+    }
+
+    pub(super) fn items(&self) -> u64 {
+        self.end.items - self.trimmed.items
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.end.bytes - self.trimmed.bytes
+    }
+
+    pub(super) fn unsynced_bytes(&self) -> u64 {
+        self.end.bytes - self.synced.bytes
+    }
+
+    /// Applies another replica's batch if it is the next one, and returns it as stored.
+    pub(super) fn copy(&mut self, now: Now, batch: &Arc<Batch>) -> Option<Arc<Batch>> {
+        let head = self.heads.get(batch.journal);
+        let room = head > 0 || self.heads.len() < MAX_JOURNALS;
+        if !(room && batch.is_complete() && batch.continues(&self.heads)) {
+            return None;
+        }
+        if batch.lost {
+            let rest = Batch::gap(batch.journal, head + 1, batch.last);
+            return Some(self.append(now, &Arc::new(rest)));
+        }
+        (batch.first == head + 1).then(|| {
+            self.stories.note_batch(batch);
+            self.append(now, batch)
+        })
+    }
+
+    /// The batch's entries are already noted in `stories`.
+    pub(super) fn append(&mut self, now: Now, batch: &Arc<Batch>) -> Arc<Batch> {
+        let batch = self.censor(batch);
+        self.end = Mark {
+            row: self.end.row + 1,
+            bytes: self.end.bytes + batch.weight() as u64 + ROW_OVERHEAD,
+            items: self.end.items + batch.entries.len() as u64,
+        };
+        let label = Label {
+            mark: self.end,
+            journal: batch.journal,
+            first: batch.first,
+            last: batch.last,
+            stored_at: batch.stored_at,
+            kept_at: now.wall,
+        };
+        self.heads.raise(batch.journal, batch.last);
+        self.tail.insert(batch.end(), (label, Arc::clone(&batch)));
+        self.tail_order.push_back(label);
+        self.writes.push(Write::Row(label, Arc::clone(&batch)));
+        self.fresh.push(Arc::clone(&batch));
+        batch
+    }
+
+    /// Takes the text out of withdrawn entries.
+    pub(super) fn censor(&self, batch: &Arc<Batch>) -> Arc<Batch> {
+        batch.sift(|entry, _| {
+            let withdrawn = self.stories.is_withdrawn(entry);
+            Some(if withdrawn { Fate::Withdrawn } else { entry.fate })
+        })
+    }
+
+    /// The rows up to this one are on disk.
+    pub(super) fn mark_synced(&mut self, row: u64) {
+        let before = self.synced.row;
+        let start = self.tail_order.partition_point(|l| l.mark.row <= before);
+        for label in self.tail_order.range(start..).take_while(|l| l.mark.row <= row) {
+            self.durable.raise(label.journal, label.last);
+            self.synced = label.mark;
+            if self.busy_journals.front() != Some(&label.journal) {
+                self.busy_journals.retain(|&other| other != label.journal);
+                self.busy_journals.push_front(label.journal);
+                self.busy_journals.truncate(ANNOUNCED);
+            }
+        }
+        while let Some(oldest) = self.tail_order.front()
+            && oldest.mark.bytes + CACHE_BYTES < self.synced.bytes
+        {
+            self.tail.remove(&oldest.end());
+            self.tail_order.pop_front();
+        }
+    }
+
+    /// The durable heads for the next beacon.
+    pub(super) fn announce(&mut self) -> Heads {
+        if self.durable.len() <= 2 * ANNOUNCED {
+            return self.durable.clone();
+        }
+        self.announced_so_far = (self.announced_so_far + ANNOUNCED) % self.durable.len();
+        let in_turn = self.durable.iter().cycle().skip(self.announced_so_far);
+        let busy = self.busy_journals.iter().map(|&journal| Position {
+            journal,
+            index: self.durable.get(journal),
+        });
+        in_turn.take(ANNOUNCED).chain(busy).collect()
+    }
+
+    /// The row that holds a position, which lies above the floor and not above the head.
+    pub(super) fn find(&self, position: Position) -> Result<Label, Damage> {
+        let holds = |label: &Label| {
+            label.journal == position.journal && (label.first..=label.last).contains(&position.index)
+        };
+        let cached = self.tail.range(position..).next().map(|(_, row)| row.0);
+        if let Some(label) = cached.filter(holds) {
+            return Ok(label);
+        }
+        let found = self.shelf.find(position)?.filter(holds);
+        found.ok_or_else(|| Damage(format!("the row of {position:?} is missing")))
+    }
+
+    pub(super) fn load(&self, label: &Label) -> Result<Arc<Batch>, Damage> {
+        match self.tail.get(&label.end()) {
+            Some((_, batch)) => Ok(Arc::clone(batch)),
+            None => self.shelf.load(label.mark.row),
+        }
+    }
+
+    /// Removes the oldest rows that retention no longer asks for. It stops at one that a majority
+    /// is not known to hold, since a peer that skipped to our floor would seem to hold it.
+    pub(super) fn trim(
+        &mut self,
+        now: Now,
+        retention: Retention,
+        is_committed: impl Fn(Position) -> bool,
+    ) -> Result<(), Damage> {
+        let oldest_kept = now.wall.minus(retention.age);
+        let mut raised = Heads::default();
+        // Looking at one row is enough to find, as mostly, that there is nothing to do.
+        'steps: for limit in [1, TRIM_ROWS] {
+            for label in self.shelf.labels_after(self.trimmed.row, limit)? {
+                let due = label.kept_at < oldest_kept || self.bytes() > retention.bytes;
+                if !(due && label.mark.row <= self.synced.row && is_committed(label.end())) {
+                    break 'steps;
+                }
+                self.trimmed = label.mark;
+                raised.raise(label.journal, label.last);
+            }
+        }
+        if !raised.is_empty() {
+            self.floors.merge(&raised);
+            self.writes.push(Write::Trim(self.trimmed, raised));
+        }
+        Ok(())
+    }
+}

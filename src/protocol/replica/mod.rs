@@ -1,0 +1,364 @@
+//! A replica: it stores every item, serves one partition, and may coordinate.
+
+mod author;
+mod balance;
+mod copies;
+mod delivery;
+mod ingest;
+mod locating;
+pub(crate) mod log;
+mod peers;
+mod reading;
+pub(crate) mod shelf;
+pub(crate) mod stories;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::balance::Balance;
+use self::copies::Copies;
+use self::delivery::Delivery;
+use self::ingest::Ingest;
+use self::log::{Log, Retention};
+use self::peers::Peers;
+use self::shelf::{Damage, Write};
+use super::address::{Address, Channel, ReplicaId};
+use super::election::{Algorithm, Election};
+use super::journal::{Heads, Position};
+use super::machine::{Action, Effect, Machine, Outbox, Side};
+use super::message::{Beacon, MAX_LABEL_BYTES, Message, Pulled, Took};
+use super::time::{BEACON_PERIOD, Moment, Now, millis};
+
+/// A new replica listens for this long before it serves, to find out whether it belongs here.
+const PROBATION: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Config {
+    pub(crate) id: ReplicaId,
+    /// Sorted, with `id` among them, and no more than `MAX_MEMBERS`.
+    pub(crate) members: Vec<ReplicaId>,
+    pub(crate) algorithm: Algorithm,
+    pub(crate) retention: Retention,
+}
+
+/// Why the replica cannot go on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Halt {
+    /// It does not belong in this domain.
+    Refused(String),
+    Damaged(Damage),
+}
+
+pub(crate) struct Replica {
+    config: Config,
+    incarnation: u64,
+    started_at: Moment,
+    next_beacon: Moment,
+    serving: bool,
+    log: Log,
+    peers: Peers,
+    election: Election,
+    ingest: Ingest,
+    copies: Copies,
+    delivery: Delivery,
+    balance: Balance,
+    /// Some member's disk has moved on since waiting relays were last looked at.
+    commits_moved: bool,
+    disk_error: Option<String>,
+    /// What the driver wants operators to know, by subject.
+    pub(crate) troubles: BTreeMap<&'static str, Vec<String>>,
+    pub(crate) undecodable: u64,
+    /// The latest that was sent.
+    pub(crate) beacon: Arc<Beacon>,
+    pub(crate) halt: Option<Halt>,
+    out: Outbox,
+}
+
+impl Replica {
+    pub(crate) fn new(now: Now, config: Config, log: Log, mut rng: fastrand::Rng) -> Self {
+        let mut out = Outbox::new(0);
+        let peers = config.members.iter().filter(|&&member| member != config.id);
+        let shared = [Channel::Beacons, Channel::Control, Channel::Signalling, Channel::Renewals];
+        for channel in shared.into_iter().chain(peers.map(|&peer| Channel::Copies(peer))) {
+            out.act(channel, Action::Listen);
+        }
+        for channel in [Channel::Control, Channel::Copies(config.id), Channel::Live(config.id)] {
+            out.act(channel, Action::Prepare);
+        }
+        Self {
+            incarnation: rng.u64(..),
+            started_at: now.steady,
+            next_beacon: now.steady,
+            serving: false,
+            log,
+            peers: Peers::new(now, &config),
+            election: Election::new(config.algorithm, config.id, &config.members),
+            ingest: Ingest::new(config.id, &mut rng),
+            copies: Copies::new(&mut rng),
+            delivery: Delivery::default(),
+            balance: Balance::new(config.id),
+            commits_moved: false,
+            disk_error: None,
+            troubles: BTreeMap::new(),
+            undecodable: 0,
+            beacon: Arc::default(),
+            halt: None,
+            out,
+            config,
+        }
+    }
+
+    /// What the disk must take next. No effect waits for it, but for those that `synced` causes.
+    pub(crate) fn take_writes(&mut self) -> Vec<Write> {
+        std::mem::take(&mut self.log.writes)
+    }
+
+    /// The writes up to this row are on disk.
+    pub(crate) fn synced(&mut self, row: u64) {
+        self.disk_error = None;
+        self.commits_moved = true;
+        self.log.mark_synced(row);
+        self.copies.report(&self.log, self.incarnation, &mut self.out);
+    }
+
+    /// The disk refused a write, and the driver will try it again.
+    pub(crate) fn write_failed(&mut self, error: String) {
+        self.disk_error = Some(error);
+    }
+
+    fn is_writable(&self) -> bool {
+        self.beacon.writable && self.disk_error.is_none()
+    }
+
+    fn hear_beacon(&mut self, now: Now, beacon: &Arc<Beacon>) {
+        if beacon.incarnation == self.incarnation {
+            return;
+        }
+        if let Some(cause) = peers::disagreement(&self.config, beacon) {
+            let uptime = now.since(self.started_at);
+            if let Some(cause) = self.peers.dispute(now, uptime, beacon, cause) {
+                self.halt = Some(Halt::Refused(cause));
+            }
+            return;
+        }
+        let invented = |head: Position| self.ingest.author.owns(head.journal) && !self.log.heads.holds(head);
+        if !beacon.heads.iter().any(invented) {
+            self.peers.roster.observe(now, beacon);
+            self.election.observe(beacon.id, beacon.coordinator, beacon.epoch);
+            self.commits_moved = true;
+        }
+    }
+
+    fn hear_peer(&mut self, now: Now, peer: ReplicaId, message: &Message) {
+        match message {
+            Message::Vote(vote) => self.election.handle(peer, *vote),
+            Message::Copy(batch) if !self.ingest.author.owns(batch.journal) => {
+                self.copies.pushed(now, &mut self.log, peer, batch);
+            }
+            Message::Pulled(reply) if self.is_foreign(reply) => {
+                self.copies.pulled(now, &mut self.log, peer, reply);
+            }
+            Message::Stored(stored) => {
+                self.peers.report(peer, stored);
+                self.commits_moved = true;
+            }
+            _ => {}
+        }
+    }
+
+    /// No one else can extend the journals that we write.
+    fn is_foreign(&self, reply: &Pulled) -> bool {
+        let mut batches = reply.batches.iter();
+        batches.all(|b| !self.ingest.author.owns(b.journal) || self.log.heads.holds(b.end()))
+    }
+
+    fn hear_client(&mut self, now: Now, from: Address, message: &Message) -> Result<(), Damage> {
+        match message {
+            Message::Ping(bytes) => self.out.reply(from, Message::Pong(bytes.clone())),
+            Message::Pull(pull) => self.delivery.pull(now, from, pull),
+            Message::Renew(state) => self.balance.renew(now, from, state),
+            Message::Leave => self.balance.leave(from),
+            Message::Join(join) => {
+                self.balance.renew(now, from, &join.state);
+                if self.coordinates() {
+                    let fit = self.fit_replicas(now);
+                    self.balance.assign(now, from, &fit, &mut self.out);
+                }
+            }
+            Message::Locate(locate) => self.delivery.locate(&self.log, from, locate)?,
+            Message::Fetch(position) if self.log.heads.holds(*position) => {
+                let batch = reading::fetch(&self.log, *position)?;
+                self.out.reply(from, Message::Fetched(batch));
+            }
+            Message::Submit(submit) if self.is_writable() => {
+                self.ingest.submit(now, from, submit, &mut self.out);
+            }
+            Message::Offer(offer) if self.is_foreign(offer) => self.take_offer(now, from, offer),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn take_offer(&mut self, now: Now, relay: Address, offer: &Pulled) {
+        for batch in &offer.batches {
+            let head = self.log.heads.get(batch.journal);
+            // The other domain has let go of these, but one of our own may still have them.
+            let mut peers = self.peers.roster.alive(now);
+            let is_needless_gap = batch.lost && peers.any(|s| s.heads.get(batch.journal) > head);
+            if is_needless_gap || !self.is_writable() {
+                break;
+            }
+            self.delivery.skip(relay, batch.end());
+            if let Some(stored) = self.copies.take(now, &mut self.log, batch) {
+                self.out.send(Channel::Copies(self.config.id), Message::Copy(stored));
+            }
+        }
+        let (request, heads) = (offer.request, self.log.heads.clone());
+        self.out.reply(relay, Message::Took(Took { request, heads }));
+    }
+
+    fn coordinates(&self) -> bool {
+        self.election.seat.coordinator == Some(self.config.id)
+    }
+
+    /// Those that the coordinator may send sinks to. An empty or cut-off one only looks idle.
+    fn fit_replicas(&self, now: Now) -> Vec<ReplicaId> {
+        let roster = &self.peers.roster;
+        let peers = roster.alive(now).filter(|seen| !seen.lagging);
+        let ourselves = Some(&self.beacon).filter(|_| !roster.would_lag(&self.log.heads));
+        let beacons = peers.map(|seen| &seen.beacon).chain(ourselves);
+        let fit = beacons.filter(|beacon| beacon.serving && beacon.quorum == self.beacon.quorum);
+        let mut ids: Vec<_> = fit.map(|beacon| beacon.id).collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    fn tick(&mut self, now: Now) -> Result<(), Damage> {
+        self.peers.roster.advance(now);
+        // A dispute may end with our going, so it must have time to be settled.
+        let disputed = self.peers.disputes(now).next().is_some();
+        self.serving |= now.since(self.started_at) >= PROBATION * if disputed { 2 } else { 1 };
+        if self.serving {
+            self.election.tick();
+        }
+        self.balance.expire(now);
+        self.send_beacon(now);
+        if self.coordinates() {
+            let fit = self.fit_replicas(now);
+            self.balance.rebalance(now, &fit, &mut self.out);
+        }
+        self.copies.compare(now, &self.log, &self.peers);
+        self.ingest.sweep(now, &self.log, &self.peers, &mut self.out);
+        self.delivery.wake(now, |_| false);
+        let (peers, durable) = (&self.peers, self.log.durable.clone());
+        let is_committed = |position| peers.is_committed(now, &durable, position);
+        self.log.trim(now, self.config.retention, is_committed)
+    }
+
+    fn send_beacon(&mut self, now: Now) {
+        let quorum = self.peers.has_quorum(now);
+        let disk = self.disk_error.iter().map(|e| format!("its store cannot be written: {e}"));
+        let others = self.peers.disputes(now).chain(self.troubles.values().flatten());
+        let mut troubles: Vec<_> = disk.chain(others.cloned()).take(16).collect();
+        for trouble in &mut troubles {
+            trouble.truncate(trouble.floor_char_boundary(MAX_LABEL_BYTES));
+        }
+        self.beacon = Arc::new(Beacon {
+            id: self.config.id,
+            incarnation: self.incarnation,
+            uptime_ms: millis(now.since(self.started_at)),
+            members: self.config.members.clone(),
+            hears: self.peers.heard(now),
+            algorithm: self.config.algorithm,
+            coordinator: self.election.seat.coordinator.unwrap_or(0),
+            epoch: self.election.seat.epoch,
+            serving: self.serving,
+            quorum,
+            writable: self.serving && quorum && self.disk_error.is_none(),
+            sinks: self.balance.sinks_of(self.config.id) as u32,
+            items: self.log.items(),
+            bytes: self.log.bytes(),
+            journals: self.log.durable.len() as u32,
+            heads: self.log.announce(),
+            undecodable: self.undecodable,
+            troubles,
+        });
+        self.out.send(Channel::Beacons, Message::Beacon(Arc::clone(&self.beacon)));
+    }
+
+    fn work(&mut self, now: Now) -> Result<(), Damage> {
+        if now.steady >= self.next_beacon {
+            self.next_beacon = (self.next_beacon + BEACON_PERIOD).max(now.steady + BEACON_PERIOD / 2);
+            self.tick(now)?;
+        }
+        for vote in self.election.seat.votes.drain(..) {
+            self.out.send(Channel::Control, Message::Vote(vote));
+        }
+        if self.is_writable() {
+            let has_peers = self.config.members.len() > 1;
+            self.ingest.write(now, &mut self.log, has_peers, &mut self.out);
+        }
+        self.ingest.acknowledge(now, &self.log, &self.peers, &mut self.out);
+        self.copies.repair(now, &self.log, &mut self.out);
+
+        let fresh = std::mem::take(&mut self.log.fresh);
+        let commits_moved = std::mem::take(&mut self.commits_moved);
+        if commits_moved || !fresh.is_empty() {
+            let heads = &self.log.heads;
+            self.delivery.wake(now, |pull| match pull.committed {
+                true => commits_moved && !pull.cursor.covers(heads),
+                false => !fresh.is_empty(),
+            });
+        }
+        for batch in fresh.iter().filter(|_| self.balance.has_listeners) {
+            let live = Message::Live(self.log.censor(batch));
+            self.out.send(Channel::Live(self.config.id), live);
+        }
+        let (log, peers) = (&self.log, &self.peers);
+        let committed = || -> Heads {
+            let clip = |Position { journal, index }| Position {
+                journal,
+                index: index.min(peers.committed(now, &log.durable, journal)),
+            };
+            log.heads.iter().map(clip).collect()
+        };
+        self.delivery.serve(now, log, committed, &mut self.out)
+    }
+}
+
+impl Machine for Replica {
+    fn handle(&mut self, now: Now, _: Side, from: Address, message: &Message) {
+        if self.halt.is_some() {
+            return;
+        }
+        if let Message::Beacon(beacon) = message {
+            return self.hear_beacon(now, beacon);
+        }
+        if let Some(id) = from.as_replica() {
+            if !self.peers.is_peer(id) || self.peers.roster.get(now, id).is_none() {
+                return;
+            }
+            self.hear_peer(now, id, message);
+        }
+        if let Err(damage) = self.hear_client(now, from, message) {
+            self.halt = Some(Halt::Damaged(damage));
+        }
+    }
+
+    fn advance(&mut self, now: Now) -> Moment {
+        if self.halt.is_none()
+            && let Err(damage) = self.work(now)
+        {
+            self.halt = Some(Halt::Damaged(damage));
+        }
+        match self.delivery.has_work() {
+            true => now.steady,
+            false => self.next_beacon,
+        }
+    }
+
+    fn take_effects(&mut self) -> Vec<Effect> {
+        self.out.take()
+    }
+}

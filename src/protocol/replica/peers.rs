@@ -1,0 +1,141 @@
+//! The other members: who is there, and what a majority holds.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Config;
+use crate::protocol::address::ReplicaId;
+use crate::protocol::journal::{Heads, JournalId, Position};
+use crate::protocol::message::{Beacon, MAX_MEMBERS, Stored};
+use crate::protocol::roster::{Roster, majority_of};
+use crate::protocol::time::{Moment, Now, PEER_PATIENCE, millis};
+
+/// The last beacons of our own previous run may still be on their way, but not for this long.
+const DISPUTE: Duration = Duration::from_millis(250);
+
+#[derive(Debug)]
+pub(super) struct Peers {
+    id: ReplicaId,
+    members: Vec<ReplicaId>,
+    pub(super) roster: Roster,
+    /// What peers reported since their last beacon.
+    reported: BTreeMap<ReplicaId, Stored>,
+    /// Replicas that cannot share a domain with us, by incarnation.
+    disputes: BTreeMap<u64, Dispute>,
+}
+
+#[derive(Debug)]
+struct Dispute {
+    first_uptime_ms: u64,
+    heard_at: Moment,
+    cause: String,
+}
+
+impl Peers {
+    pub(super) fn new(now: Now, config: &Config) -> Self {
+        Self {
+            id: config.id,
+            members: config.members.clone(),
+            roster: Roster::new(now, PEER_PATIENCE),
+            reported: BTreeMap::new(),
+            disputes: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn is_peer(&self, id: ReplicaId) -> bool {
+        id != self.id && self.members.contains(&id)
+    }
+
+    /// Of two replicas that disagree the younger must go. Returns the cause if that is us.
+    pub(super) fn dispute(
+        &mut self,
+        now: Now,
+        uptime: Duration,
+        beacon: &Beacon,
+        cause: String,
+    ) -> Option<String> {
+        self.disputes
+            .retain(|_, dispute| now.since(dispute.heard_at) <= PEER_PATIENCE);
+        if self.disputes.len() >= MAX_MEMBERS {
+            self.disputes.pop_last();
+        }
+        let dispute = self.disputes.entry(beacon.incarnation).or_insert(Dispute {
+            first_uptime_ms: beacon.uptime_ms,
+            heard_at: now.steady,
+            cause,
+        });
+        dispute.heard_at = now.steady;
+        let lasted = beacon.uptime_ms.saturating_sub(dispute.first_uptime_ms);
+        // Its uptime is a little old by now, so two of one age may both stay: both then say so.
+        let younger = millis(uptime) <= beacon.uptime_ms;
+        (lasted >= millis(DISPUTE) && younger).then(|| dispute.cause.clone())
+    }
+
+    pub(super) fn disputes(&self, now: Now) -> impl Iterator<Item = &String> {
+        let current = move |dispute: &&Dispute| now.since(dispute.heard_at) <= PEER_PATIENCE;
+        self.disputes.values().filter(current).map(|d| &d.cause)
+    }
+
+    pub(super) fn report(&mut self, from: ReplicaId, stored: &Stored) {
+        match self.reported.get_mut(&from) {
+            Some(known) if known.incarnation == stored.incarnation && known.heads.len() < 256 => {
+                known.heads.merge(&stored.heads);
+            }
+            _ => drop(self.reported.insert(from, stored.clone())),
+        }
+    }
+
+    pub(super) fn heard(&self, now: Now) -> Vec<ReplicaId> {
+        self.roster.alive(now).map(|seen| seen.beacon.id).collect()
+    }
+
+    /// A peer counts only if it also hears us.
+    pub(super) fn has_quorum(&self, now: Now) -> bool {
+        let mutual = |beacon: &&Arc<Beacon>| beacon.hears.contains(&self.id);
+        let beacons = self.roster.alive(now).map(|seen| &seen.beacon);
+        1 + beacons.filter(mutual).count() >= majority_of(&self.members)
+    }
+
+    /// How far a majority has the journal on disk, each member in its current store.
+    pub(super) fn committed(&self, now: Now, durable: &Heads, journal: JournalId) -> u64 {
+        let mut held = [0; MAX_MEMBERS];
+        held[0] = durable.get(journal);
+        for (slot, seen) in held[1..].iter_mut().zip(self.roster.alive(now)) {
+            let reported = self.reported.get(&seen.beacon.id);
+            let current = reported.filter(|r| r.incarnation == seen.beacon.incarnation);
+            *slot = (seen.heads.get(journal)).max(current.map_or(0, |r| r.heads.get(journal)));
+        }
+        let held = &mut held[..self.members.len()];
+        held.sort_unstable();
+        held[held.len() - majority_of(&self.members)]
+    }
+
+    pub(super) fn is_committed(&self, now: Now, durable: &Heads, position: Position) -> bool {
+        self.committed(now, durable, position.journal) >= position.index
+    }
+}
+
+/// Why the sender of this beacon cannot be our peer, if it cannot.
+pub(super) fn disagreement(config: &Config, beacon: &Beacon) -> Option<String> {
+    let (id, members) = (beacon.id, &beacon.members);
+    if id == config.id {
+        Some(format!(
+            "another live replica in this domain has the id {id}; \
+             give each its own --id, or use another --domain"
+        ))
+    } else if *members != config.members {
+        Some(format!(
+            "replica {id} has the members {members:?} and replica {} has {:?}; \
+             give all the same --members, or use another --domain",
+            config.id, config.members
+        ))
+    } else if beacon.algorithm != config.algorithm {
+        Some(format!(
+            "replica {id} elects by {} and replica {} by {}; give all the same --election",
+            beacon.algorithm, config.id, config.algorithm
+        ))
+    } else {
+        None
+    }
+}

@@ -1,0 +1,180 @@
+//! Builds the reply to one pull: what lies beyond a cursor, in the order that the store took it.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use super::log::Log;
+use super::shelf::Damage;
+use crate::news::filter::Matcher;
+use crate::protocol::batch::{Batch, Entry, Fate};
+use crate::protocol::journal::{Heads, JournalId, Position};
+use crate::protocol::message::{Pull, Pulled};
+use crate::protocol::puller::MAX_BUDGET;
+use crate::protocol::record::has_expired;
+use crate::protocol::time::Now;
+use crate::{Priority, Status};
+
+/// A narrow filter may read this many times its budget, before others get their turn.
+const SCAN_FACTOR: usize = 2;
+/// Reading a row takes about as long as sending this many bytes.
+const ROW_COST: usize = 256;
+
+#[derive(Debug)]
+pub(super) struct Reading {
+    pub(super) pull: Pull,
+    matcher: Option<Matcher>,
+    batches: Vec<Arc<Batch>>,
+    /// The weight of `batches`.
+    gathered: usize,
+    more: bool,
+    /// There is something that the asker would wait for.
+    has_news: bool,
+}
+
+impl Reading {
+    pub(super) fn new(pull: &Pull) -> Self {
+        let matcher = pull.selection.as_ref().map(|s| Matcher::new(&s.filter));
+        Self {
+            pull: pull.clone(),
+            matcher: matcher.filter(|matcher| !matcher.passes_everything()),
+            batches: Vec::new(),
+            gathered: 0,
+            more: false,
+            has_news: false,
+        }
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.has_news || self.more || !self.pull.wait
+    }
+
+    pub(super) fn into_reply(self) -> Pulled {
+        Pulled {
+            request: self.pull.request,
+            more: self.more,
+            batches: self.batches,
+        }
+    }
+
+    /// Reads on towards `heads`, gold first. Each lower priority keeps a share of the budget.
+    pub(super) fn gather(&mut self, now: Now, log: &Log, heads: &Heads) -> Result<(), Damage> {
+        let unread: Vec<_> = (heads.iter())
+            .filter(|&head| !self.pull.cursor.holds(head))
+            .filter(|head| self.pull.lanes[head.journal.priority().lane()])
+            .map(|head| head.journal)
+            .collect();
+        let budget = self.pull.budget.min(MAX_BUDGET) as usize;
+        for priority in Priority::DESCENDING {
+            let left = budget.saturating_sub(self.gathered);
+            let lower_waits = unread.iter().any(|journal| journal.priority() < priority);
+            let share = if lower_waits { left * 3 / 4 } else { left };
+            let journals = unread.iter().filter(|j| j.priority() == priority);
+            self.gather_lane(now, log, heads, journals.copied(), share)?;
+        }
+        Ok(())
+    }
+
+    fn gather_lane(
+        &mut self,
+        now: Now,
+        log: &Log,
+        heads: &Heads,
+        journals: impl Iterator<Item = JournalId>,
+        share: usize,
+    ) -> Result<(), Damage> {
+        let mut queue = BinaryHeap::new();
+        let mut labels = Vec::new();
+        let mut to_look_up: Vec<_> = journals.collect();
+        let (start, mut scanned) = (self.gathered, 0);
+        loop {
+            for journal in to_look_up.drain(..) {
+                let (read, floor) = (self.pull.cursor.get(journal), log.floors.get(journal));
+                if read < floor {
+                    self.add(Arc::new(Batch::gap(journal, read + 1, floor)));
+                }
+                let index = read.max(floor) + 1;
+                if index <= heads.get(journal) {
+                    let label = log.find(Position { journal, index })?;
+                    queue.push(Reverse((label.mark.row, labels.len())));
+                    labels.push(label);
+                }
+            }
+            let Some(Reverse((_, at))) = queue.pop() else {
+                return Ok(());
+            };
+            if self.gathered - start > share || scanned > share * SCAN_FACTOR {
+                self.more = true;
+                return Ok(());
+            }
+            let batch = log.load(&labels[at])?;
+            scanned += batch.weight() + ROW_COST;
+            // What it follows may be held back as uncommitted.
+            if batch.continues(&self.pull.cursor) {
+                self.add(self.select(now, log, &batch));
+                to_look_up.push(batch.journal);
+            }
+        }
+    }
+
+    fn select(&self, now: Now, log: &Log, batch: &Arc<Batch>) -> Arc<Batch> {
+        let Some(selection) = &self.pull.selection else {
+            return log.censor(batch);
+        };
+        let read = self.pull.cursor.get(batch.journal);
+        let is_superseded = |entry: &Entry| {
+            let successor = log.stories.successor(entry);
+            let skips = |later| selection.latest_only || self.pull.cursor.holds(later);
+            // Only a later usable version can make a withdrawal stale, and a cancellation has none.
+            entry.status != Status::Canceled && successor.is_some_and(skips)
+        };
+        batch.sift(|entry, record| {
+            let item = (self.matcher.as_ref()).and_then(|m| Some((m, batch.open(entry, record)?.0)));
+            if entry.index <= read || item.as_ref().is_some_and(|(m, item)| !m.passes(item)) {
+                None
+            } else if log.stories.is_withdrawn(entry) {
+                Some(Fate::Withdrawn)
+            } else if item.is_some_and(|(_, item)| has_expired(&item, now.wall)) {
+                Some(Fate::Expired)
+            } else if is_superseded(entry) {
+                Some(Fate::Superseded)
+            } else {
+                Some(entry.fate)
+            }
+        })
+    }
+
+    /// Runs of batches that the filter emptied travel as one.
+    fn add(&mut self, mut batch: Arc<Batch>) {
+        self.pull.cursor.raise(batch.journal, batch.last);
+        let is_blank = |batch: &Batch| batch.entries.is_empty() && !batch.lost;
+        if is_blank(&batch) {
+            let mut earlier = self.batches.iter_mut().rev();
+            let before = earlier.find(|other| other.journal == batch.journal);
+            if let Some(before) = before.filter(|before| is_blank(before)) {
+                Arc::make_mut(before).last = batch.last;
+                return;
+            }
+            batch = Arc::new(Batch::empty(batch.journal, batch.first, batch.last));
+        } else {
+            self.has_news = true;
+        }
+        self.gathered += batch.weight();
+        self.batches.push(batch);
+    }
+}
+
+/// The one item at a position that the log has reached.
+pub(super) fn fetch(log: &Log, position: Position) -> Result<Arc<Batch>, Damage> {
+    let Position { journal, index } = position;
+    if log.floors.holds(position) {
+        return Ok(Arc::new(Batch::gap(journal, index, index)));
+    }
+    let batch = log.censor(&log.load(&log.find(position)?)?);
+    let alone = batch.sift(|entry, _| (entry.index == index).then_some(entry.fate));
+    Ok(Arc::new(Batch {
+        first: index,
+        last: index,
+        ..Arc::unwrap_or_clone(alone)
+    }))
+}

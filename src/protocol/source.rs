@@ -1,0 +1,340 @@
+//! A source: it numbers items, sends them in batches, and keeps them until they are acked.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::address::{Address, ReplicaId};
+use super::batch::{ENTRY_BYTES, MAX_BATCH_BYTES};
+use super::contacts::{Contacts, Obstacle};
+use super::journal::Heads;
+use super::machine::{Effect, Machine, Side};
+use super::message::{Acked, Message, Outcome, Submit};
+use super::time::{BEACON_PERIOD, Moment, Now, RETRY};
+use crate::{Priority, Reliability, SourceQos};
+
+/// Unacked bytes in each priority: enough to fill a disk's commit, and little for gold to wait behind.
+const WINDOW_BYTES: usize = 1 << 20;
+/// Past this many open batches only full ones leave, so items gather while the disks sync.
+const EAGER_BATCHES: usize = 4;
+const WINDOW_BATCHES: usize = 256;
+/// A replica that is heard but acks nothing for this long is left.
+const STALL: Duration = Duration::from_secs(1);
+
+/// How publishing one item ended.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Settled {
+    Answered(Outcome),
+    /// A best-effort item left, and no answer came.
+    Sent,
+    /// It never left.
+    Unsent(Obstacle),
+    /// It left, and may or may not be stored.
+    InDoubt(Obstacle),
+}
+
+#[derive(Debug)]
+struct Queued<T> {
+    record: Vec<u8>,
+    ticket: T,
+    at: Moment,
+}
+
+#[derive(Debug)]
+struct Flight<T> {
+    submit: Submit,
+    tickets: Vec<T>,
+    /// Its ack, if that came before the ack of an earlier batch.
+    ack: Option<Acked>,
+}
+
+/// One priority of the source, which is a session of its own.
+#[derive(Debug)]
+struct Lane<T> {
+    session: u64,
+    settled: u64,
+    after: Heads,
+    queue: VecDeque<Queued<T>>,
+    queued_bytes: usize,
+    flights: VecDeque<Flight<T>>,
+    flying_bytes: usize,
+    /// When an ack last came, or waiting for one began.
+    moved_at: Moment,
+    sent_at: Moment,
+    retries: u32,
+}
+
+impl<T> Lane<T> {
+    fn new(session: u64) -> Self {
+        Self {
+            session,
+            settled: 0,
+            after: Heads::default(),
+            queue: VecDeque::new(),
+            queued_bytes: 0,
+            flights: VecDeque::new(),
+            flying_bytes: 0,
+            moved_at: Moment::ZERO,
+            sent_at: Moment::ZERO,
+            retries: 0,
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.queue.is_empty() && self.flights.is_empty()
+    }
+
+    fn land(&mut self) -> Option<Flight<T>> {
+        let flight = self.flights.pop_front()?;
+        self.flying_bytes -= flight.submit.weight();
+        self.settled = flight.submit.last();
+        Some(flight)
+    }
+
+    fn message(&self, flight: &Flight<T>) -> Message {
+        Message::Submit(Submit {
+            session: self.session,
+            settled: self.settled,
+            after: self.after.clone(),
+            ..flight.submit.clone()
+        })
+    }
+
+    /// Makes the next batch, unless its items should wait for company.
+    fn board(&mut self, now: Now, priority: Priority, qos: &SourceQos) -> Option<Flight<T>> {
+        let limit = qos.batch_bytes.unwrap_or(MAX_BATCH_BYTES);
+        let largest = qos.batch_item_bytes.unwrap_or(usize::MAX);
+        let oldest = self.queue.front()?;
+        let alone = oldest.record.len() > largest;
+        let full = alone || self.queued_bytes >= limit;
+        let waited = now.since(oldest.at) >= qos.batch_wait.unwrap_or_default();
+        let room = self.flying_bytes < WINDOW_BYTES && self.flights.len() < WINDOW_BATCHES;
+        if !(room && (full || (waited && self.flights.len() < EAGER_BATCHES))) {
+            return None;
+        }
+        let mut records = Vec::with_capacity(self.queued_bytes.min(limit));
+        let (mut sizes, mut tickets) = (Vec::new(), Vec::new());
+        while let Some(next) = self.queue.pop_front_if(|next| {
+            let size = records.len() + next.record.len() + (sizes.len() + 1) * ENTRY_BYTES;
+            sizes.is_empty() || (!alone && next.record.len() <= largest && size <= limit)
+        }) {
+            self.queued_bytes -= next.record.len() + ENTRY_BYTES;
+            records.extend_from_slice(&next.record);
+            sizes.push(next.record.len() as u32);
+            tickets.push(next.ticket);
+        }
+        let submit = Submit {
+            session: 0,
+            first: self.flights.back().map_or(self.settled, |f| f.submit.last()) + 1,
+            settled: 0,
+            priority,
+            reliable: qos.reliability == Reliability::Reliable,
+            resent: false,
+            after: Heads::default(),
+            sizes,
+            records: records.into(),
+        };
+        Some(Flight {
+            submit,
+            tickets,
+            ack: None,
+        })
+    }
+}
+
+/// `T` is whatever the driver needs to tell an item's publisher how it ended.
+#[derive(Debug)]
+pub(crate) struct Source<T> {
+    qos: SourceQos,
+    /// How long it tries without progress.
+    timeout: Duration,
+    contacts: Contacts,
+    replica: Option<ReplicaId>,
+    attached_at: Moment,
+    lanes: [Lane<T>; 3],
+    rng: fastrand::Rng,
+    pub(crate) settled: Vec<(T, Settled)>,
+}
+
+impl<T> Source<T> {
+    pub(crate) fn new(now: Now, qos: SourceQos, timeout: Duration, mut rng: fastrand::Rng) -> Self {
+        Self {
+            qos,
+            timeout,
+            contacts: Contacts::new(now, 0),
+            replica: None,
+            attached_at: now.steady,
+            lanes: std::array::from_fn(|_| Lane::new(rng.u64(..))),
+            rng,
+            settled: Vec::new(),
+        }
+    }
+
+    /// The driver bounds what is queued.
+    pub(crate) fn publish(&mut self, now: Now, priority: Priority, record: Vec<u8>, ticket: T) {
+        let lane = &mut self.lanes[priority.lane()];
+        if lane.is_idle() {
+            lane.moved_at = now.steady + self.qos.batch_wait.unwrap_or_default();
+        }
+        lane.queued_bytes += record.len() + ENTRY_BYTES;
+        let at = now.steady;
+        lane.queue.push_back(Queued { record, ticket, at });
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.lanes.iter().all(Lane::is_idle)
+    }
+
+    fn is_reliable(&self) -> bool {
+        self.qos.reliability == Reliability::Reliable
+    }
+
+    fn take_ack(&mut self, now: Now, ack: &Acked) {
+        let reliable = self.is_reliable();
+        let Some(lane) = self.lanes.iter_mut().find(|l| l.session == ack.session) else {
+            return;
+        };
+        let answers = |flight: &Flight<T>| {
+            flight.submit.first == ack.first && flight.tickets.len() == ack.outcomes.len()
+        };
+        let Some(at) = lane.flights.iter().position(answers) else {
+            return;
+        };
+        lane.flights[at].ack = Some(ack.clone());
+        let mut passed_over = if reliable { 0 } else { at };
+        while (passed_over > 0 || lane.flights.front().is_some_and(|f| f.ack.is_some()))
+            && let Some(flight) = lane.land()
+        {
+            passed_over = passed_over.saturating_sub(1);
+            (lane.moved_at, lane.sent_at, lane.retries) = (now.steady, now.steady, 0);
+            let tickets = flight.tickets.into_iter();
+            let Some(ack) = flight.ack else {
+                self.settled.extend(tickets.map(|t| (t, Settled::Sent)));
+                continue;
+            };
+            if reliable {
+                lane.after = ack.after;
+            }
+            let outcomes = ack.outcomes.into_iter().map(Settled::Answered);
+            self.settled.extend(tickets.zip(outcomes));
+        }
+    }
+
+    fn choose_replica(&mut self, now: Now) {
+        let waiting = self.lanes.iter().filter(|lane| !lane.flights.is_empty());
+        let moved_at = waiting.map(|lane| lane.moved_at.max(self.attached_at)).max();
+        if let Some((replica, moved_at)) = self.replica.zip(moved_at)
+            && now.since(moved_at) > STALL
+        {
+            self.contacts.distrust(now, replica);
+        }
+        let chosen = self.contacts.writer(now, self.replica);
+        if chosen == self.replica {
+            return;
+        }
+        (self.replica, self.attached_at) = (chosen, now.steady);
+        for index in 0..self.lanes.len() {
+            if !self.is_reliable() {
+                self.abandon(index, &Settled::Sent);
+            }
+            let lane = &mut self.lanes[index];
+            for flight in &mut lane.flights {
+                (flight.submit.resent, flight.ack) = (true, None);
+            }
+            lane.retries = 0;
+            self.resend(now, index);
+        }
+    }
+
+    /// Gives up on the lane's open batches. What follows cannot be ordered after them.
+    fn abandon(&mut self, index: usize, how: &Settled) {
+        let lane = &mut self.lanes[index];
+        while let Some(flight) = lane.land() {
+            let tickets = flight.tickets.into_iter();
+            self.settled.extend(tickets.map(|t| (t, how.clone())));
+        }
+        lane.session = self.rng.u64(..);
+    }
+
+    fn resend(&mut self, now: Now, index: usize) {
+        let lane = &mut self.lanes[index];
+        lane.sent_at = now.steady;
+        if let Some(replica) = self.replica {
+            for flight in &lane.flights {
+                self.contacts.out.ask(replica, lane.message(flight));
+            }
+        }
+    }
+
+    fn advance_lane(&mut self, now: Now, priority: Priority) {
+        let (index, reliable) = (priority.lane(), self.is_reliable());
+        let lane = &mut self.lanes[index];
+        if !lane.is_idle() && now.since(lane.moved_at) >= self.timeout {
+            let obstacle = self.contacts.obstacle(now);
+            let unsent = lane.queue.drain(..).map(|queued| queued.ticket).collect::<Vec<_>>();
+            lane.queued_bytes = 0;
+            self.abandon(index, &Settled::InDoubt(obstacle.clone()));
+            let how = Settled::Unsent(obstacle);
+            return self.settled.extend(unsent.into_iter().map(|t| (t, how.clone())));
+        }
+        let Some(replica) = self.replica else { return };
+        if !lane.flights.is_empty() && now.since(lane.sent_at) >= RETRY * (1 + lane.retries.min(2)) {
+            lane.retries += 1;
+            if reliable {
+                self.resend(now, index);
+            } else {
+                lane.moved_at = now.steady;
+                while let Some(flight) = lane.land() {
+                    let tickets = flight.tickets.into_iter();
+                    self.settled.extend(tickets.map(|t| (t, Settled::Sent)));
+                }
+            }
+        }
+        let lane = &mut self.lanes[index];
+        while let Some(flight) = lane.board(now, priority, &self.qos) {
+            if lane.flights.is_empty() {
+                lane.sent_at = now.steady;
+            }
+            self.contacts.out.ask(replica, lane.message(&flight));
+            lane.flying_bytes += flight.submit.weight();
+            lane.flights.push_back(flight);
+        }
+    }
+}
+
+impl<T> Machine for Source<T> {
+    fn handle(&mut self, now: Now, _: Side, from: Address, message: &Message) {
+        self.contacts.handle(now, from, message);
+        // An ack from a replica that we have left would mix two orders of the same items.
+        if from.as_replica().is_none() || from.as_replica() != self.replica {
+            return;
+        }
+        match message {
+            Message::Acked(ack) => self.take_ack(now, ack),
+            Message::Orphaned(session) => {
+                if let Some(index) = self.lanes.iter().position(|l| l.session == *session) {
+                    self.lanes[index].session = self.rng.u64(..);
+                    self.lanes[index].after = Heads::default();
+                    self.resend(now, index);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn advance(&mut self, now: Now) -> Moment {
+        let pause = if self.is_idle() { BEACON_PERIOD } else { BEACON_PERIOD / 4 };
+        let mut next = self.contacts.advance(now, now.steady + pause);
+        self.choose_replica(now);
+        for priority in Priority::DESCENDING {
+            self.advance_lane(now, priority);
+            let oldest = self.lanes[priority.lane()].queue.front();
+            let due = oldest.zip(self.qos.batch_wait).map(|(q, wait)| q.at + wait);
+            next = next.min(due.filter(|&due| due > now.steady).unwrap_or(next));
+        }
+        next
+    }
+
+    fn take_effects(&mut self) -> Vec<Effect> {
+        self.contacts.out.take()
+    }
+}

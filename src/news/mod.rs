@@ -1,3 +1,14 @@
 //! The item, and the formats in which it comes and goes.
 
+mod feed;
+pub(crate) mod fetch;
+mod html;
+pub(crate) mod input;
 pub(crate) mod item;
+pub(crate) mod json;
+pub(crate) mod ninjs;
+mod object;
+pub(crate) mod terminal;
+#[cfg(test)]
+mod tests;
+mod xml;

@@ -1,0 +1,177 @@
+//! Turns an entry of RSS, Atom or JSON Feed into an item.
+
+use std::collections::HashSet;
+use std::time::SystemTime;
+
+use feed_rs::model::{Entry, FeedType};
+use serde_json::json;
+
+use super::html;
+use super::item::{InvalidItem, Item};
+use super::object::Object;
+
+/// How much of its body an untitled entry shows as a headline.
+const EXCERPT_CHARS: usize = 120;
+
+/// Reads the entries of one feed, each from a document of its own.
+pub(super) struct EntryReader {
+    parser: feed_rs::parser::Parser,
+    source: String,
+}
+
+impl EntryReader {
+    /// If the feed's `name` is a web address, relative links are resolved against it.
+    pub(super) fn new(name: &str) -> Self {
+        // Credentials for the feed must not travel on in its links.
+        let base = url::Url::parse(name).ok().and_then(|mut url| {
+            url.set_username("").and(url.set_password(None)).ok()?;
+            url.set_query(None);
+            Some(url)
+        });
+        let parser = feed_rs::parser::Builder::new()
+            .base_uri(base)
+            .sanitize_content(false)
+            .id_generator(|_, _, _| String::new())
+            .build();
+        Self {
+            parser,
+            source: String::new(),
+        }
+    }
+
+    pub(super) fn set_title(&mut self, title: &str) {
+        self.source = html::one_line(title);
+    }
+
+    /// feed-rs gets only the fields that an item uses, so a flaw in another one costs nothing.
+    pub(super) fn read_json(&self, entry: &str) -> Result<Item, InvalidItem> {
+        let object = Object::parse(entry)?;
+        let mut entry = json!({"tags": object.texts("tags")?});
+        for name in [
+            "id",
+            "url",
+            "external_url",
+            "title",
+            "content_html",
+            "content_text",
+            "summary",
+            "date_published",
+            "date_modified",
+        ] {
+            entry[name] = object.filled(name)?.into();
+        }
+        let feed =
+            json!({"version": "https://jsonfeed.org/version/1.1", "title": "", "items": [entry]});
+        self.read(&feed.to_string())
+    }
+
+    pub(super) fn read(&self, document: &str) -> Result<Item, InvalidItem> {
+        let feed = self
+            .parser
+            .parse(document.as_bytes())
+            .map_err(|error| InvalidItem(error.to_string()))?;
+        let entry = feed.entries.into_iter().next().unwrap_or_default();
+        // RSS does not say whether a text is HTML, so the text has to show it.
+        let untyped = feed.feed_type == FeedType::RSS2;
+        let (body, is_html) = body(&entry, untyped);
+        let headline = match &entry.title {
+            Some(title) => plain(
+                &title.content,
+                untyped || names_html(title.content_type.as_str()),
+            ),
+            None => excerpt(plain(&body, is_html)),
+        };
+        let mut item = Item {
+            id: entry.id.trim().to_owned(),
+            body,
+            content_type: if is_html { "text/html" } else { "text/plain" }.to_owned(),
+            link: link(&entry),
+            published: entry.published.or(entry.updated).map(SystemTime::from),
+            topics: to_topics(
+                entry
+                    .categories
+                    .into_iter()
+                    .map(|category| plain(&category.term, untyped)),
+            ),
+            source: self.source.clone(),
+            ..Item::new(headline)
+        };
+        if item.id.is_empty() {
+            item.id = stable_id(&item);
+        }
+        Ok(item)
+    }
+}
+
+pub(super) fn is_json_feed(object: &Object<'_>) -> bool {
+    object.raw("items").is_some() && object.raw("headline").is_none()
+}
+
+/// The full content if there is one, or else the summary, and whether it is HTML.
+fn body(entry: &Entry, untyped: bool) -> (String, bool) {
+    if let Some(content) = &entry.content
+        && let Some(body) = &content.body
+    {
+        return (body.clone(), names_html(content.content_type.as_str()));
+    }
+    match &entry.summary {
+        Some(text) if untyped => (text.content.clone(), html::has_markup(&text.content)),
+        Some(text) => (text.content.clone(), names_html(text.content_type.as_str())),
+        None => (String::new(), false),
+    }
+}
+
+fn names_html(content_type: &str) -> bool {
+    content_type.contains("html")
+}
+
+fn plain(text: &str, is_html: bool) -> String {
+    if is_html {
+        html::to_plain(text)
+    } else {
+        html::one_line(text)
+    }
+}
+
+fn excerpt(text: String) -> String {
+    match text.char_indices().nth(EXCERPT_CHARS) {
+        Some((end, _)) => format!("{}…", text[..end].trim_end()),
+        None => text,
+    }
+}
+
+fn link(entry: &Entry) -> Option<String> {
+    let links = entry.links.iter();
+    links
+        .filter(|link| link.rel.as_deref().is_none_or(|rel| rel == "alternate"))
+        .map(|link| link.href.trim())
+        .find(|href| !href.is_empty())
+        .map(str::to_owned)
+}
+
+/// The link alone will not do: some feeds give every entry the same one, and each would replace
+/// the last.
+fn stable_id(item: &Item) -> String {
+    let mut hasher = blake3::Hasher::new();
+    for part in [
+        &item.source,
+        &item.headline,
+        item.link.as_ref().unwrap_or(&item.body),
+    ] {
+        hasher.update(part.as_bytes()).update(&[0]);
+    }
+    format!("urn:revenge:entry:{}", &hasher.finalize().to_hex()[..32])
+}
+
+/// Category names in their order, without blanks, outer slashes or repeats.
+pub(super) fn to_topics(names: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    names
+        .into_iter()
+        .map(|name| {
+            name.trim_matches(|c: char| c == '/' || c.is_whitespace())
+                .to_owned()
+        })
+        .filter(|name| !name.is_empty() && seen.insert(name.to_lowercase()))
+        .collect()
+}

@@ -1,0 +1,92 @@
+//! Reduces HTML to the plain text of a headline. It is no sanitiser: the result is text.
+
+use html_escape::decode_html_entities;
+
+/// Only known names count as tags, so that `Vec<T>` in a title survives.
+const INLINE: &[&str] = &[
+    "a", "abbr", "b", "cite", "code", "del", "em", "font", "i", "img", "ins", "mark", "q", "s",
+    "small", "span", "strong", "sub", "sup", "time", "u",
+];
+const BREAKING: &[&str] = &[
+    "article",
+    "audio",
+    "blockquote",
+    "br",
+    "div",
+    "figcaption",
+    "figure",
+    "h1",
+    "h2",
+    "h3",
+    "h4",
+    "h5",
+    "h6",
+    "hr",
+    "iframe",
+    "li",
+    "ol",
+    "p",
+    "pre",
+    "script",
+    "section",
+    "style",
+    "table",
+    "td",
+    "th",
+    "tr",
+    "ul",
+    "video",
+];
+
+/// Drops tags, decodes entities and collapses white space.
+pub(super) fn to_plain(html: &str) -> String {
+    let mut pieces = html.split('<');
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        match tag(piece) {
+            Some((gap, rest)) => text.extend([gap, rest]),
+            None => text.extend(["<", piece]),
+        }
+    }
+    one_line(&decode_html_entities(&text))
+}
+
+/// Whether the text holds a tag or an entity, and so reads differently as HTML.
+pub(super) fn has_markup(text: &str) -> bool {
+    text.split('<').skip(1).any(|piece| tag(piece).is_some()) || decode_html_entities(text) != text
+}
+
+pub(super) fn one_line(text: &str) -> String {
+    text.split_ascii_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Given what follows a `<`, returns what stands in for the tag, and the text after it.
+fn tag(piece: &str) -> Option<(&'static str, &str)> {
+    let (inside, rest) = piece.split_once('>')?;
+    let inside = inside.trim_matches('/').trim_end();
+    let name = match inside.split_once(char::is_whitespace) {
+        Some((name, attributes)) => attributes.contains('=').then_some(name)?,
+        None => inside,
+    };
+    [(INLINE, ""), (BREAKING, " ")]
+        .into_iter()
+        .find(|(names, _)| names.iter().any(|known| known.eq_ignore_ascii_case(name)))
+        .map(|(_, gap)| (gap, rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn markup_goes_and_text_stays() {
+        assert_eq!(
+            to_plain("<p class='x'>H<SUB>2</SUB>O<br />caf&eacute; &lt;b&gt;</p>"),
+            "H2O café <b>"
+        );
+        for text in ["Vec<T>", "a<b and c>d", "AT&T < 5"] {
+            assert_eq!(to_plain(text), text);
+            assert!(!has_markup(text));
+        }
+    }
+}

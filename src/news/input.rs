@@ -1,0 +1,373 @@
+//! Tells the format of an input from its content, and reads items from it within the limits.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::io::{self, BufRead, BufReader, Read};
+use std::ops::ControlFlow;
+
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use quick_xml::events::Event;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use super::feed::{self, EntryReader};
+use super::item::{InvalidItem, Item, MAX_ITEM_BYTES};
+use super::object::{self, Object};
+use super::terminal::printable;
+use super::xml::{Part, Splitter};
+use super::{json, ninjs};
+
+/// The largest real feeds, whole podcast archives, are a few tens of megabytes.
+pub(crate) const MAX_DOCUMENT_BYTES: usize = 64 << 20;
+/// An item at its limit still fits when each of its bytes is written as a six-byte escape.
+const MAX_ENTRY_BYTES: usize = 8 * MAX_ITEM_BYTES;
+/// A cause may quote a value, and a value may be huge.
+const MAX_CAUSE_CHARS: usize = 400;
+
+/// An item that is within the limits, and where it was found.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(crate) item: Item,
+    pub(crate) place: Place,
+}
+
+/// A position in an input, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Line(usize),
+    Entry(usize),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line(number) => write!(f, "line {number}"),
+            Self::Entry(number) => write!(f, "entry {number}"),
+        }
+    }
+}
+
+/// Why reading stopped. Its text is safe to print.
+#[derive(Debug, thiserror::Error)]
+#[error("{name}: {place}: {cause}")]
+pub(crate) struct InputError {
+    name: String,
+    place: Place,
+    cause: String,
+}
+
+/// Hands each item to `each` in the order of the input, until it breaks or something is wrong.
+pub(crate) fn read(
+    name: &str,
+    reader: impl BufRead,
+    each: impl FnMut(Entry) -> ControlFlow<()>,
+) -> Result<(), InputError> {
+    let mut reading = Reading {
+        name,
+        each,
+        line: 1,
+        entries: 0,
+    };
+    match reading.any_format(reader) {
+        Ok(()) | Err(Stop::Asked) => Ok(()),
+        Err(Stop::Failed(place, cause)) => Err(InputError {
+            name: printable(name).into_owned(),
+            place,
+            cause: printable(&cause).chars().take(MAX_CAUSE_CHARS).collect(),
+        }),
+    }
+}
+
+enum Stop {
+    Asked,
+    Failed(Place, String),
+}
+
+fn failed(place: Place, cause: impl fmt::Display) -> Stop {
+    Stop::Failed(place, cause.to_string())
+}
+
+struct Reading<'a, F> {
+    name: &'a str,
+    each: F,
+    /// Where the text in hand starts.
+    line: usize,
+    entries: usize,
+}
+
+impl<F: FnMut(Entry) -> ControlFlow<()>> Reading<'_, F> {
+    fn any_format(&mut self, mut reader: impl BufRead) -> Result<(), Stop> {
+        let start = reader.fill_buf().map_err(|error| self.unreadable(&error))?;
+        if start.is_empty() {
+            return Ok(());
+        }
+        let has_bom = Encoding::for_bom(start).is_some();
+        let decoder = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(reader);
+        let mut reader = BufReader::with_capacity(64 << 10, decoder);
+        let mut bytes = Vec::new();
+        match self
+            .skip_blanks(&mut reader)
+            .map_err(|error| self.unreadable(&error))?
+        {
+            None => Ok(()),
+            Some(b'<') => {
+                self.append_rest(&mut reader, &mut bytes)?;
+                let declared = declared_encoding(&bytes).filter(|_| !has_bom);
+                let text = self.decode(&bytes, declared.unwrap_or(UTF_8))?;
+                self.xml_feed(&text.replace("\r\n", "\n").replace('\r', "\n"))
+            }
+            Some(b'[') => {
+                self.append_rest(&mut reader, &mut bytes)?;
+                self.json_array(&self.decode(&bytes, UTF_8)?)
+            }
+            Some(b'{') => self.json_objects(&mut reader),
+            Some(_) => Err(failed(
+                Place::Line(self.line),
+                r#"this is not RSS, Atom, JSON Feed, ninjs or JSON Lines; the simplest input is a line like {"headline": "Hello"}"#,
+            )),
+        }
+    }
+
+    /// Returns the first byte that is not white space, and leaves it unread.
+    fn skip_blanks(&mut self, reader: &mut impl BufRead) -> io::Result<Option<u8>> {
+        loop {
+            match reader.fill_buf()?.first().copied() {
+                Some(byte) if byte.is_ascii_whitespace() => {
+                    self.line += usize::from(byte == b'\n');
+                    reader.consume(1);
+                }
+                other => return Ok(other),
+            }
+        }
+    }
+
+    /// A first line that is a whole value starts JSON Lines. Any other starts a document.
+    fn json_objects(&mut self, reader: &mut impl BufRead) -> Result<(), Stop> {
+        let check = |bytes: &[u8]| serde_json::from_slice::<IgnoredAny>(bytes);
+        let mut bytes = Vec::new();
+        self.append_line(reader, &mut bytes, MAX_DOCUMENT_BYTES)?;
+        let Err(error) = check(&bytes) else {
+            return self.json_lines(reader, bytes);
+        };
+        // A stream that starts with a broken line is refused now, not when it ends.
+        if error.is_eof() {
+            self.append_line(reader, &mut bytes, MAX_DOCUMENT_BYTES)?;
+        }
+        let broken = matches!(
+            serde_json::Deserializer::from_slice(&bytes).into_iter::<IgnoredAny>().next(),
+            Some(Err(error)) if !error.is_eof()
+        );
+        if !broken {
+            self.append_rest(reader, &mut bytes)?;
+        }
+        let text = self.decode(&bytes, UTF_8)?;
+        for value in serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>() {
+            let value = value.map_err(|error| self.invalid_json(&error))?;
+            self.json_value(value.get(), Place::Entry(self.entries + 1))?;
+        }
+        Ok(())
+    }
+
+    fn json_lines(&mut self, reader: &mut impl BufRead, mut line: Vec<u8>) -> Result<(), Stop> {
+        while !line.is_empty() {
+            let text = self.decode(&line, UTF_8)?;
+            // Joining files leaves their byte order marks at the starts of lines.
+            let text = text.trim_start_matches('\u{feff}').trim_end();
+            if !text.is_empty() {
+                self.json_value(text, Place::Line(self.line))?;
+            }
+            self.line += 1;
+            line.clear();
+            self.append_line(reader, &mut line, MAX_ENTRY_BYTES)?;
+        }
+        Ok(())
+    }
+
+    fn json_array(&mut self, text: &str) -> Result<(), Stop> {
+        object::for_each_element(text, |value| {
+            self.json_value(value, Place::Entry(self.entries + 1))
+        })
+        .map_err(|error| self.invalid_json(&error))?
+    }
+
+    fn json_value(&mut self, text: &str, place: Place) -> Result<(), Stop> {
+        let object = Object::parse(text).map_err(|error| failed(place, error))?;
+        if ninjs::is_ninjs(&object) {
+            self.hand_over(place, text, || ninjs::to_item(&object, text))
+        } else if feed::is_json_feed(&object) {
+            self.json_feed(&object, place)
+        } else {
+            self.hand_over(place, text, || json::to_item(&object))
+        }
+    }
+
+    fn json_feed(&mut self, feed: &Object<'_>, place: Place) -> Result<(), Stop> {
+        if !feed
+            .raw("version")
+            .is_some_and(|version| version.contains("jsonfeed.org"))
+        {
+            return Err(failed(
+                place,
+                r#"this has "items" but not the "version" of a JSON Feed; pass the list of items alone"#,
+            ));
+        }
+        let mut reader = EntryReader::new(self.name);
+        reader.set_title(
+            &feed
+                .text("title")
+                .map_err(|error| failed(place, error))?
+                .unwrap_or_default(),
+        );
+        object::for_each_element(feed.raw("items").unwrap_or_default(), |entry| {
+            self.hand_over(Place::Entry(self.entries + 1), entry, || {
+                reader.read_json(entry)
+            })
+        })
+        .map_err(|error| failed(place, object::describe(&error)))?
+    }
+
+    fn xml_feed(&mut self, text: &str) -> Result<(), Stop> {
+        let mut reader = EntryReader::new(self.name);
+        // The title may follow the entries. A fault on the way to it is met again below.
+        let mut parts = Splitter::new(text);
+        while let Ok(Some(part)) = parts.next_part() {
+            if let Part::Title(document) = part {
+                let title = reader
+                    .read(&document)
+                    .map_err(|error| failed(Place::Line(self.line), error))?;
+                reader.set_title(&title.headline);
+                break;
+            }
+        }
+        let mut parts = Splitter::new(text);
+        while let Some(part) = parts
+            .next_part()
+            .map_err(|fault| failed(self.line_at(text.as_bytes(), fault.offset), fault.cause))?
+        {
+            if let Part::Entry(entry) = part {
+                self.hand_over(Place::Entry(self.entries + 1), &entry, || {
+                    reader.read(&entry)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Calls `convert` only if `text`, which it works on, is short enough to hold an item.
+    fn hand_over(
+        &mut self,
+        place: Place,
+        text: &str,
+        convert: impl FnOnce() -> Result<Item, InvalidItem>,
+    ) -> Result<(), Stop> {
+        if text.len() > MAX_ENTRY_BYTES {
+            return Err(too_long(place, MAX_ENTRY_BYTES));
+        }
+        let item = convert().map_err(|error| failed(place, error))?;
+        item.validate().map_err(|error| failed(place, error))?;
+        self.entries += 1;
+        match (self.each)(Entry { item, place }) {
+            ControlFlow::Continue(()) => Ok(()),
+            ControlFlow::Break(()) => Err(Stop::Asked),
+        }
+    }
+
+    fn append_line(
+        &self,
+        reader: &mut impl BufRead,
+        bytes: &mut Vec<u8>,
+        limit: usize,
+    ) -> Result<(), Stop> {
+        let read = reader.take(room(bytes, limit)).read_until(b'\n', bytes);
+        self.check_read(read, bytes, limit)
+    }
+
+    fn append_rest(&self, reader: &mut impl BufRead, bytes: &mut Vec<u8>) -> Result<(), Stop> {
+        let read = reader
+            .take(room(bytes, MAX_DOCUMENT_BYTES))
+            .read_to_end(bytes);
+        self.check_read(read, bytes, MAX_DOCUMENT_BYTES)
+    }
+
+    fn check_read(&self, read: io::Result<usize>, bytes: &[u8], limit: usize) -> Result<(), Stop> {
+        read.map_err(|error| self.unreadable(&error))?;
+        if bytes.len() > limit {
+            return Err(too_long(self.line_at(bytes, limit), limit));
+        }
+        Ok(())
+    }
+
+    fn decode<'b>(
+        &self,
+        bytes: &'b [u8],
+        encoding: &'static Encoding,
+    ) -> Result<Cow<'b, str>, Stop> {
+        let strict = |bytes| encoding.decode_without_bom_handling_and_without_replacement(bytes);
+        strict(bytes).ok_or_else(|| {
+            let lines = bytes.split(|&byte| byte == b'\n');
+            failed(
+                Place::Line(self.line + lines.take_while(|line| strict(line).is_some()).count()),
+                format_args!("the text is not valid {0}; save it as {0}", encoding.name()),
+            )
+        })
+    }
+
+    fn line_at(&self, bytes: &[u8], offset: usize) -> Place {
+        Place::Line(
+            self.line
+                + bytes
+                    .iter()
+                    .take(offset)
+                    .filter(|&&byte| byte == b'\n')
+                    .count(),
+        )
+    }
+
+    fn invalid_json(&self, error: &serde_json::Error) -> Stop {
+        failed(
+            Place::Line(self.line + error.line().saturating_sub(1)),
+            object::describe(error),
+        )
+    }
+
+    fn unreadable(&self, error: &io::Error) -> Stop {
+        failed(
+            Place::Line(self.line),
+            format_args!("cannot read it: {error}"),
+        )
+    }
+}
+
+/// One byte more than fits, to tell a full buffer from an overfull one.
+fn room(bytes: &[u8], limit: usize) -> u64 {
+    (limit + 1).saturating_sub(bytes.len()) as u64
+}
+
+fn too_long(place: Place, limit: usize) -> Stop {
+    let cause = if limit == MAX_DOCUMENT_BYTES {
+        format!(
+            "the document is over the limit of {} MiB; split it, or send one item a line",
+            limit >> 20
+        )
+    } else {
+        format!(
+            "the item is over the limit of {} MiB; shorten it",
+            MAX_ITEM_BYTES >> 20
+        )
+    };
+    Stop::Failed(place, cause)
+}
+
+fn declared_encoding(xml: &[u8]) -> Option<&'static Encoding> {
+    // The reader wants text, so it sees the first tag alone.
+    let first_tag = xml.split_inclusive(|&byte| byte == b'>').next()?;
+    match quick_xml::Reader::from_reader(first_tag).read_event() {
+        // A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+        Ok(Event::Decl(declaration)) => declaration.encoder().map(Encoding::output_encoding),
+        _ => None,
+    }
+}

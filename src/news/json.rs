@@ -1,0 +1,159 @@
+//! An item as one line of JSON, and the times in it.
+
+use std::io::{self, Write};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::Serialize;
+
+use super::item::{InvalidItem, Item, MAX_TRUST, Priority, Status};
+use super::object::Object;
+use super::terminal::is_control;
+
+/// RFC 3339 has four digits for the year: 0000-01-01 and the end of 9999, from the epoch.
+const EARLIEST: Duration = Duration::from_secs(62_167_219_200);
+const LATEST: Duration = Duration::new(253_402_300_799, 999_999_999);
+
+#[derive(Serialize)]
+struct Line<'a> {
+    id: &'a str,
+    version: u32,
+    status: Status,
+    headline: &'a str,
+    body: &'a str,
+    content_type: &'a str,
+    topics: &'a [String],
+    priority: Priority,
+    trust: u8,
+    source: &'a str,
+    link: Option<&'a str>,
+    published: Option<String>,
+    expires: Option<String>,
+    embargoed: Option<String>,
+    verified: bool,
+}
+
+/// Writes the item and a newline, in many small writes: give it a buffered writer.
+pub(crate) fn write_item(out: &mut impl Write, item: &Item) -> io::Result<()> {
+    let line = Line {
+        id: &item.id,
+        version: item.version,
+        status: item.status,
+        headline: &item.headline,
+        body: &item.body,
+        content_type: &item.content_type,
+        topics: &item.topics,
+        priority: item.priority,
+        trust: item.trust,
+        source: &item.source,
+        link: item.link.as_deref(),
+        published: item.published.map(format_time),
+        expires: item.expires.map(format_time),
+        embargoed: item.embargoed.map(format_time),
+        verified: item.verified,
+    };
+    write_line(out, &line)
+}
+
+/// Writes any value as a line of JSON that is safe on a terminal.
+pub(crate) fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(
+        &mut *out,
+        TerminalSafe,
+    ))?;
+    out.write_all(b"\n")
+}
+
+struct TerminalSafe;
+
+impl serde_json::ser::Formatter for TerminalSafe {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        write_escaping_controls(out, text)
+    }
+}
+
+/// Escapes the controls that JSON allows raw in a string. The text must be free of C0 already.
+pub(super) fn write_escaping_controls(
+    out: &mut (impl Write + ?Sized),
+    text: &str,
+) -> io::Result<()> {
+    let bytes = text.as_bytes();
+    let mut written = 0;
+    if !text.is_ascii() || bytes.contains(&0x7f) {
+        for (at, control) in text.char_indices().filter(|&(_, c)| is_control(c)) {
+            out.write_all(&bytes[written..at])?;
+            write!(out, "\\u{:04x}", u32::from(control))?;
+            written = at + control.len_utf8();
+        }
+    }
+    out.write_all(&bytes[written..])
+}
+
+/// Reads what `write_item` wrote. `verified` is a replica's to set, so it is not read.
+pub(super) fn to_item(object: &Object<'_>) -> Result<Item, InvalidItem> {
+    let id = object.filled("id")?.unwrap_or_default();
+    let status = object.keyword("status")?.unwrap_or_default();
+    let headline = object.text("headline")?;
+    if status == Status::Usable && headline.is_none() {
+        return Err(InvalidItem(
+            r#"an item needs a "headline" (or a "uri", if it is ninjs)"#.to_owned(),
+        ));
+    }
+    if status != Status::Usable && id.is_empty() {
+        return Err(InvalidItem(format!(
+            r#"a {status} item needs the "id" of the story that it withdraws"#
+        )));
+    }
+    let mut topics = object.texts("topics")?;
+    topics.extend(object.texts("topic")?);
+    let defaults = Item::new(headline.unwrap_or_default());
+    Ok(Item {
+        id,
+        version: object
+            .number("version", u32::MAX)?
+            .unwrap_or(defaults.version),
+        status,
+        body: object.text("body")?.unwrap_or_default(),
+        content_type: object
+            .filled("content_type")?
+            .unwrap_or(defaults.content_type),
+        topics,
+        priority: object.keyword("priority")?.unwrap_or_default(),
+        trust: object.number("trust", MAX_TRUST)?.unwrap_or(defaults.trust),
+        source: object.text("source")?.unwrap_or_default(),
+        link: object.filled("link")?,
+        published: object.time("published")?,
+        expires: object.time("expires")?,
+        embargoed: object.time("embargoed")?,
+        ..defaults
+    })
+}
+
+/// Reads RFC 3339, its looser ISO 8601 spellings, and RFC 2822. A time with no zone is refused:
+/// a guess could lift an embargo hours early.
+pub(crate) fn parse_time(text: &str) -> Result<SystemTime, InvalidItem> {
+    let text = text.trim();
+    DateTime::parse_from_rfc3339(text)
+        .or_else(|_| text.parse())
+        .or_else(|_| DateTime::parse_from_str(text, "%Y-%m-%dT%H:%M%#z"))
+        .or_else(|_| DateTime::parse_from_rfc2822(text))
+        .map(SystemTime::from)
+        .map_err(|_| {
+            InvalidItem(format!(
+                "{text:?} is not a date with a time and a zone; write it like 2026-01-31T09:00:00Z"
+            ))
+        })
+}
+
+/// RFC 3339 in UTC. A time outside the years 0 to 9999 is shown as the nearest one inside.
+pub(crate) fn format_time(time: SystemTime) -> String {
+    let time = match time.duration_since(UNIX_EPOCH) {
+        Ok(after) => DateTime::<Utc>::UNIX_EPOCH + after.min(LATEST),
+        Err(before) => DateTime::<Utc>::UNIX_EPOCH - before.duration().min(EARLIEST),
+    };
+    time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
+}

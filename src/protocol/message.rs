@@ -272,7 +272,7 @@ impl Message {
 
     fn is_sound(&self) -> bool {
         let short = |label: &String| label.len() <= MAX_LABEL_BYTES;
-        let sound = |filter: &Filter| super::sink::check_filter(filter);
+        let sound = |filter: &Filter| filter.validate().is_ok();
         match self {
             Self::Beacon(beacon) => {
                 beacon.members.contains(&beacon.id)

@@ -36,6 +36,11 @@ impl Puller {
         self.open.is_none()
     }
 
+    /// The replica may be holding the open request.
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.open.is_some_and(|(_, wait)| wait)
+    }
+
     pub(crate) fn budget(&self) -> u32 {
         self.budget
     }

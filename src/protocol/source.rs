@@ -150,6 +150,7 @@ pub(crate) struct Source<T> {
     contacts: Contacts,
     replica: Option<ReplicaId>,
     attached_at: Moment,
+    advanced_at: Moment,
     lanes: [Lane<T>; 3],
     rng: fastrand::Rng,
     pub(crate) settled: Vec<(T, Settled)>,
@@ -163,6 +164,7 @@ impl<T> Source<T> {
             contacts: Contacts::new(now, 0),
             replica: None,
             attached_at: now.steady,
+            advanced_at: now.steady,
             lanes: std::array::from_fn(|_| Lane::new(rng.u64(..))),
             rng,
             settled: Vec::new(),
@@ -322,6 +324,12 @@ impl<T> Machine for Source<T> {
     }
 
     fn advance(&mut self, now: Now) -> Moment {
+        // Time that we slept through does not count against the replicas.
+        if now.since(std::mem::replace(&mut self.advanced_at, now.steady)) > STALL {
+            for lane in &mut self.lanes {
+                lane.moved_at = lane.moved_at.max(now.steady);
+            }
+        }
         let pause = if self.is_idle() { BEACON_PERIOD } else { BEACON_PERIOD / 4 };
         let mut next = self.contacts.advance(now, now.steady + pause);
         self.choose_replica(now);

@@ -125,7 +125,6 @@ impl Reading {
         let is_superseded = |entry: &Entry| {
             let successor = log.stories.successor(entry);
             let skips = |later| selection.latest_only || self.pull.cursor.holds(later);
-            // Only a later usable version can make a withdrawal stale, and a cancellation has none.
             entry.status != Status::Canceled && successor.is_some_and(skips)
         };
         batch.sift(|entry, record| {

@@ -1,0 +1,247 @@
+//! A relay: it asks each side what it holds, and brings it the rest from the other. It keeps
+//! nothing that it cannot ask for again.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::address::{Address, Channel, ReplicaId};
+use super::batch::Batch;
+use super::contacts::Contacts;
+use super::journal::{Heads, Position};
+use super::machine::{Effect, Machine, Side};
+use super::message::{Message, Pull, Pulled, RelayBeacon, Took};
+use super::puller::Puller;
+use super::time::{BEACON_PERIOD, CLIENT_PATIENCE, Moment, Now};
+
+/// The far replica took nothing: its disk is busy.
+const BACK_OFF: Duration = Duration::from_millis(50);
+/// A standby steps in when a side has lacked the same items for this long,
+const STALL: Duration = Duration::from_secs(2);
+/// and then works for this long.
+const STAND_IN: Duration = Duration::from_secs(10);
+const MAX_MISSES: u32 = 4;
+const MAX_RIVALS: usize = 256;
+
+/// One side, and the flow of news into it: Offer, Took, Pull from the other side, Pulled, and round.
+#[derive(Debug)]
+struct End {
+    name: String,
+    contacts: Contacts,
+    replica: Option<ReplicaId>,
+    /// What the replica holds, by its last `Took` and what it has served since.
+    held: Heads,
+    offers: Puller,
+    pulls: Puller,
+    /// The open offer used its whole budget, and how many items it carries that were lacking.
+    offered: (bool, u64),
+    /// `held` is fresh, so the next step is a pull, at this time.
+    pull_at: Option<Moment>,
+    copied: u64,
+    /// What its replicas announced when they were last heard.
+    announced: Heads,
+    /// The next items that it lacks, and since when.
+    awaited: (Heads, Moment),
+}
+
+#[derive(Debug)]
+pub(crate) struct Relay {
+    id: u64,
+    ends: [End; 2],
+    /// Relays with lower ids, and when each was last heard in good health on each side.
+    rivals: BTreeMap<u64, [Option<Moment>; 2]>,
+    standby: bool,
+    stand_in_until: Moment,
+    next_beacon: Moment,
+}
+
+impl Relay {
+    pub(crate) fn new(now: Now, names: [String; 2], mut rng: fastrand::Rng) -> Self {
+        let mut sides = 0..;
+        let ends = names.map(|name| End {
+            name,
+            contacts: Contacts::new(now, sides.next().unwrap_or_default()),
+            replica: None,
+            held: Heads::default(),
+            offers: Puller::new(rng.u32(..)),
+            pulls: Puller::new(rng.u32(..)),
+            offered: (false, 0),
+            pull_at: None,
+            copied: 0,
+            announced: Heads::default(),
+            awaited: (Heads::default(), now.steady),
+        });
+        Self {
+            id: rng.u64(..),
+            ends,
+            rivals: BTreeMap::new(),
+            standby: false,
+            stand_in_until: now.steady,
+            next_beacon: now.steady,
+        }
+    }
+
+    /// What the relay says of itself on this side.
+    pub(crate) fn beacon(&self, side: Side) -> RelayBeacon {
+        let (near, far) = (&self.ends[side], &self.ends[1 - side]);
+        RelayBeacon {
+            id: self.id,
+            far: far.name.clone(),
+            connected: self.ends.iter().all(|end| end.replica.is_some()),
+            standby: self.standby,
+            behind_in: near.announced.lacks(&far.announced),
+            behind_out: far.announced.lacks(&near.announced),
+            copied_in: near.copied,
+            copied_out: far.copied,
+        }
+    }
+
+    fn hear_took(&mut self, now: Now, side: Side, took: &Took) {
+        let end = &mut self.ends[side];
+        let (full, lacking) = end.offered;
+        if end.offers.answered(now, took.request, full) {
+            let taken = end.held.lacks(&took.heads).min(lacking);
+            end.copied += taken;
+            end.held = took.heads.clone();
+            let refused = lacking > 0 && taken == 0;
+            end.pull_at = Some(now.steady + if refused { BACK_OFF } else { Duration::ZERO });
+        }
+    }
+
+    fn hear_pulled(&mut self, now: Now, side: Side, reply: &Pulled) {
+        for batch in &reply.batches {
+            self.ends[side].held.raise(batch.journal, batch.last);
+        }
+        let to = &mut self.ends[1 - side];
+        if to.pulls.answered(now, reply.request, reply.more) {
+            let lacking = reply.batches.iter().filter(|b| !to.held.holds(b.end()));
+            to.offer(now, lacking.cloned().collect(), reply.more);
+        }
+    }
+
+    fn choose_replicas(&mut self, now: Now) {
+        for side in 0..2 {
+            let misses = self.ends[side].offers.misses().max(self.ends[1 - side].pulls.misses());
+            let end = &mut self.ends[side];
+            if let Some(replica) = end.replica.filter(|_| misses >= MAX_MISSES) {
+                end.contacts.distrust(now, replica);
+            }
+            let chosen = end.contacts.writer(now, end.replica);
+            if std::mem::replace(&mut end.replica, chosen) != chosen {
+                for end in &mut self.ends {
+                    end.offers.reset();
+                    end.pulls.reset();
+                    end.pull_at = None;
+                }
+            }
+        }
+    }
+
+    fn copy_into(&mut self, now: Now, side: Side) {
+        let [first, second] = &mut self.ends;
+        let (to, from) = if side == 0 { (first, second) } else { (second, first) };
+        let Some(source) = from.replica else { return };
+        to.offers.expire(now);
+        to.pulls.expire(now);
+        if !to.offers.is_idle() || !to.pulls.is_idle() {
+            return;
+        }
+        if to.pull_at.is_none() {
+            to.offer(now, Vec::new(), false);
+        } else if to.pull_at.take_if(|at| *at <= now.steady).is_some() {
+            let pull = Pull {
+                request: to.pulls.start(now, true),
+                budget: to.pulls.budget().min(to.offers.budget()),
+                lanes: [true; 3],
+                wait: true,
+                // What a minority alone holds may vanish, and `after` could then never be met.
+                committed: true,
+                cursor: to.held.clone(),
+                selection: None,
+            };
+            from.contacts.out.ask(source, Message::Pull(pull));
+        }
+    }
+
+    /// Of relays side by side, the lowest id works and the others watch.
+    fn review(&mut self, now: Now) {
+        for end in &mut self.ends {
+            if end.contacts.roster.alive(now).next().is_some() {
+                end.announced = end.contacts.roster.all_heads(now);
+            }
+        }
+        for side in 0..2 {
+            let near = &self.ends[side].announced;
+            let lacking = self.ends[1 - side].announced.iter().filter(|&head| !near.holds(head));
+            let next = |Position { journal, .. }| Position {
+                journal,
+                index: near.get(journal) + 1,
+            };
+            let (awaited, since) = &self.ends[side].awaited;
+            if awaited.is_empty() || awaited.iter().any(|position| near.holds(position)) {
+                self.ends[side].awaited = (lacking.map(next).collect(), now.steady);
+            } else if now.since(*since) > STALL {
+                self.ends[side].awaited = (Heads::default(), now.steady);
+                self.stand_in_until = now.steady + STAND_IN;
+            }
+        }
+        let is_fresh = |at: &Option<Moment>| at.is_some_and(|at| now.since(at) <= CLIENT_PATIENCE);
+        self.rivals.retain(|_, heard| heard.iter().any(is_fresh));
+        let outranked = self.rivals.values().any(|heard| heard.iter().all(is_fresh));
+        self.standby = outranked && now.steady >= self.stand_in_until;
+    }
+}
+
+impl End {
+    fn offer(&mut self, now: Now, batches: Vec<Arc<Batch>>, more: bool) {
+        let Some(replica) = self.replica else { return };
+        let ends = batches.iter().map(|batch| batch.end()).collect();
+        self.offered = (more, self.held.lacks(&ends));
+        let request = self.offers.start(now, false);
+        let offer = Pulled { request, more, batches };
+        self.contacts.out.ask(replica, Message::Offer(offer));
+    }
+}
+
+impl Machine for Relay {
+    fn handle(&mut self, now: Now, side: Side, from: Address, message: &Message) {
+        self.ends[side].contacts.handle(now, from, message);
+        let is_ours = from.as_replica().is_some_and(|id| Some(id) == self.ends[side].replica);
+        match message {
+            Message::Took(took) if is_ours => self.hear_took(now, side, took),
+            Message::Pulled(reply) if is_ours => self.hear_pulled(now, side, reply),
+            Message::RelayBeacon(rival)
+                if rival.id < self.id && rival.connected && self.rivals.len() < MAX_RIVALS =>
+            {
+                self.rivals.entry(rival.id).or_default()[side] = Some(now.steady);
+            }
+            _ => {}
+        }
+    }
+
+    fn advance(&mut self, now: Now) -> Moment {
+        self.choose_replicas(now);
+        if now.steady >= self.next_beacon {
+            self.next_beacon = now.steady + BEACON_PERIOD;
+            self.review(now);
+            for side in 0..2 {
+                let beacon = Message::RelayBeacon(Arc::new(self.beacon(side)));
+                self.ends[side].contacts.out.send(Channel::Beacons, beacon);
+            }
+        }
+        let mut next = self.next_beacon;
+        for side in 0..2 {
+            if !self.standby {
+                self.copy_into(now, side);
+            }
+            let end = &mut self.ends[side];
+            next = end.contacts.advance(now, next);
+            next = next.min(end.pull_at.filter(|&at| at > now.steady).unwrap_or(next));
+        }
+        next
+    }
+
+    fn take_effects(&mut self) -> Vec<Effect> {
+        self.ends.iter_mut().flat_map(|end| end.contacts.out.take()).collect()
+    }
+}

@@ -1,0 +1,147 @@
+//! Keeps what a sink receives contiguous: from the live stream where it can, else by pulling.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::inbox::Inbox;
+use crate::protocol::batch::Batch;
+use crate::protocol::journal::{Heads, MAX_JOURNALS};
+use crate::protocol::message::{Pull, Pulled, Selection};
+use crate::protocol::puller::Puller;
+use crate::protocol::stash::Stash;
+use crate::protocol::time::{Moment, Now};
+use crate::{Reliability, SinkQos};
+
+/// DDS needs a moment to match a new reader of the live stream. Until then we pull.
+const WARM_UP: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub(super) struct Receiver {
+    selection: Selection,
+    /// It listens to the live stream, and does not only pull.
+    pub(super) live: bool,
+    best_effort: bool,
+    pub(super) received: Heads,
+    stashes: [Stash; 3],
+    /// The priorities in which the replica may have more.
+    behind: [bool; 3],
+    asked: [bool; 3],
+    pub(super) puller: Puller,
+    warm_at: Moment,
+}
+
+impl Receiver {
+    pub(super) fn new(qos: &SinkQos, rng: &mut fastrand::Rng) -> Self {
+        Self {
+            selection: Selection {
+                filter: qos.filter.clone(),
+                latest_only: qos.latest_only,
+            },
+            live: !qos.filter_at_replica,
+            best_effort: qos.reliability == Reliability::BestEffort,
+            received: Heads::default(),
+            stashes: Default::default(),
+            behind: [false; 3],
+            asked: [false; 3],
+            puller: Puller::new(rng.u32(..)),
+            warm_at: Moment::ZERO,
+        }
+    }
+
+    /// The sink has a new replica.
+    pub(super) fn restart(&mut self, now: Now) {
+        self.puller.reset();
+        self.behind = [true; 3];
+        self.warm_at = now.steady + WARM_UP;
+    }
+
+    fn lets_gaps_go(&self, now: Now) -> bool {
+        self.best_effort && self.live && now.steady >= self.warm_at
+    }
+
+    pub(super) fn hear_live(&mut self, now: Now, batch: &Arc<Batch>, inbox: &mut Inbox) {
+        let lane = batch.journal.priority().lane();
+        if self.received.holds(batch.end()) {
+            self.warm_at = self.warm_at.min(now.steady);
+        } else if !inbox.has_room(lane) {
+            self.behind[lane] = true;
+        } else if batch.continues(&self.received) || self.lets_gaps_go(now) {
+            self.warm_at = self.warm_at.min(now.steady);
+            self.accept(batch, inbox);
+        } else {
+            self.stashes[lane].put(batch);
+            self.behind[lane] |= self.puller.is_idle();
+        }
+    }
+
+    pub(super) fn hear_reply(&mut self, now: Now, reply: &Pulled, inbox: &mut Inbox) {
+        let answers = self.puller.answered(now, reply.request, reply.more);
+        let room = [0, 1, 2].map(|lane| inbox.has_room(lane));
+        for batch in &reply.batches {
+            let lane = batch.journal.priority().lane();
+            if (answers || room[lane]) && batch.continues(&self.received) {
+                self.accept(batch, inbox);
+                self.behind[lane] |= !self.stashes[lane].is_empty();
+            }
+        }
+        if answers && reply.more {
+            self.ask_again();
+        }
+    }
+
+    fn ask_again(&mut self) {
+        for (behind, asked) in self.behind.iter_mut().zip(self.asked) {
+            *behind |= asked;
+        }
+    }
+
+    /// The replica announced these a while ago, so the live stream should have brought them.
+    pub(super) fn expect(&mut self, announced: &Heads) {
+        for head in announced.iter().filter(|&head| !self.received.holds(head)) {
+            self.behind[head.journal.priority().lane()] = true;
+        }
+    }
+
+    fn accept(&mut self, batch: &Arc<Batch>, inbox: &mut Inbox) {
+        let stash = &mut self.stashes[batch.journal.priority().lane()];
+        let mut next = Some(Arc::clone(batch));
+        while let Some(batch) = next {
+            let read = self.received.get(batch.journal);
+            if read > 0 || self.received.len() < MAX_JOURNALS {
+                inbox.push(&batch, read);
+                self.received.raise(batch.journal, batch.last);
+            }
+            next = stash.take_next(&self.received);
+        }
+    }
+
+    pub(super) fn wants_to_pull(&self, now: Now, inbox: &Inbox) -> bool {
+        let polls = !self.live || now.steady < self.warm_at;
+        let wants = |lane: usize| inbox.has_room(lane) && (polls || self.behind[lane]);
+        // A held pull covers only the priorities that had room when it was sent.
+        let left_out = |lane: usize| wants(lane) && !self.asked[lane] && self.puller.is_waiting();
+        !self.lets_gaps_go(now)
+            && (0..3).any(|lane| (self.puller.is_idle() && wants(lane)) || left_out(lane))
+    }
+
+    pub(super) fn next_pull(&mut self, now: Now, inbox: &Inbox) -> Option<Pull> {
+        if self.puller.expire(now) {
+            self.ask_again();
+        }
+        if !self.wants_to_pull(now, inbox) {
+            return None;
+        }
+        self.asked = [0, 1, 2].map(|lane| inbox.has_room(lane));
+        let owed = (0..3).any(|lane| self.asked[lane] && self.behind[lane]);
+        self.behind = [0, 1, 2].map(|lane| self.behind[lane] && !self.asked[lane]);
+        Some(Pull {
+            request: self.puller.start(now, !owed),
+            budget: self.puller.budget(),
+            lanes: self.asked,
+            wait: !owed,
+            committed: false,
+            cursor: self.received.clone(),
+            selection: Some(self.selection.clone()),
+        })
+    }
+}

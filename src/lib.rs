@@ -1,5 +1,8 @@
 //! A fault-tolerant news wire on DDS/RTPS.
 
+mod dds;
+mod lanes;
+mod mailbox;
 mod news;
 mod protocol;
 mod qos;

@@ -1,0 +1,22 @@
+//! Why a domain could not be joined.
+
+/// Above this, the ports that RTPS derives from the domain pass 65535.
+pub(super) const MAX_DOMAIN: u16 = 232;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum DdsError {
+    #[error("domain {0} is out of range; choose one from 0 to {MAX_DOMAIN}")]
+    Domain(u16),
+    #[error(
+        "{0:?} is not an interface; give a name (eth0), an IPv4 address (10.0.0.5) or an IPv4 network (10.0.0.0/24)"
+    )]
+    InterfaceSyntax(String),
+    #[error("no interface with an IPv4 address matches {wanted}; choose from: {existing}")]
+    NoSuchInterface { wanted: String, existing: String },
+    #[error("cannot list the network interfaces: {0}")]
+    ListInterfaces(#[source] std::io::Error),
+    #[error(
+        "cannot join DDS domain {domain}: {reason}; a host has room for 120 processes per domain, so stop some or choose another domain"
+    )]
+    Join { domain: u16, reason: String },
+}

@@ -1,0 +1,248 @@
+//! The handles through which nodes use a domain.
+
+use std::net::Ipv4Addr;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::task::AtomicWaker;
+use rustdds::DomainParticipant;
+use tokio::sync::watch;
+
+use super::error::{DdsError, MAX_DOMAIN};
+use super::interface::Interface;
+use super::pump::Pump;
+use super::switchboard::{PortId, Switchboard};
+use super::topic::{HubId, Topic, host_of, hub_address};
+use crate::lanes::Lanes;
+use crate::mailbox::{Mailbox, Packet};
+use crate::protocol::address::{Address, Channel, ReplicaId};
+use crate::protocol::message::{MAX_MESSAGE_BYTES, Message};
+
+const OUTBOX_LANE_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
+
+/// One participant of one domain, shared by all its ports. It runs as a task of the runtime that
+/// opened it, until it is closed or its last handle and port are dropped.
+#[derive(Clone)]
+pub(crate) struct Hub(Arc<Handle>);
+
+struct Handle {
+    shared: Arc<Shared>,
+    next_port: AtomicU64,
+    /// Its sender goes when the pump has finished.
+    participant: watch::Receiver<Option<DomainParticipant>>,
+}
+
+/// What the handles and the pump both touch.
+pub(super) struct Shared {
+    pub(super) domain: u16,
+    pub(super) id: HubId,
+    switchboard: Mutex<Switchboard>,
+    outbox: Mutex<Lanes<Packet>>,
+    pub(super) pump: Arc<AtomicWaker>,
+    pub(super) switchboard_changed: AtomicBool,
+    pub(super) closing: AtomicBool,
+    pub(super) undecodable: AtomicU64,
+    pub(super) bytes_sent: AtomicU64,
+    pub(super) bytes_received: AtomicU64,
+}
+
+/// One node's place on a hub.
+pub(crate) struct Port {
+    hub: Hub,
+    id: PortId,
+    address: Address,
+    mailbox: Mailbox,
+}
+
+impl Hub {
+    /// Joins `domain` on `interfaces`, which must exist. An empty list means loopback.
+    pub(crate) async fn open(domain: u16, interfaces: &[Interface]) -> Result<Self, DdsError> {
+        interfaces.iter().try_for_each(Interface::require)?;
+        Self::start(domain, interfaces).await
+    }
+
+    /// Like `open`, but an interface given as a name or a network may appear later.
+    pub(crate) async fn open_lenient(
+        domain: u16,
+        interfaces: &[Interface],
+    ) -> Result<Self, DdsError> {
+        interfaces
+            .iter()
+            .filter(|interface| matches!(interface, Interface::Address(_)))
+            .try_for_each(Interface::require)?;
+        Self::start(domain, interfaces).await
+    }
+
+    async fn start(domain: u16, interfaces: &[Interface]) -> Result<Self, DdsError> {
+        if domain > MAX_DOMAIN {
+            return Err(DdsError::Domain(domain));
+        }
+        let interfaces = match interfaces {
+            [] => vec![Interface::Address(Ipv4Addr::LOCALHOST)],
+            some => some.to_vec(),
+        };
+        let shared = Arc::new(Shared {
+            domain,
+            id: random_hub_id(),
+            switchboard: Mutex::default(),
+            outbox: Mutex::new(Lanes::new(OUTBOX_LANE_BYTES)),
+            pump: Arc::default(),
+            switchboard_changed: AtomicBool::new(false),
+            closing: AtomicBool::new(false),
+            undecodable: AtomicU64::new(0),
+            bytes_sent: AtomicU64::new(0),
+            bytes_received: AtomicU64::new(0),
+        });
+        let (announce, participant) = watch::channel(None);
+        Pump::spawn(shared.clone(), interfaces, announce).await?;
+        Ok(Self(Arc::new(Handle {
+            shared,
+            next_port: AtomicU64::new(0),
+            participant,
+        })))
+    }
+
+    /// A port with a fresh client address.
+    pub(crate) fn port(&self, mailbox: Mailbox) -> Port {
+        let id = self.0.next_port.fetch_add(1, Ordering::Relaxed);
+        let lower_half = id % u64::from(u32::MAX) + 1;
+        self.attach(
+            id,
+            Address(hub_address(self.0.shared.id).0 | lower_half),
+            mailbox,
+        )
+    }
+
+    pub(crate) fn replica_port(&self, replica: ReplicaId, mailbox: Mailbox) -> Port {
+        let id = self.0.next_port.fetch_add(1, Ordering::Relaxed);
+        self.attach(id, Address::replica(replica), mailbox)
+    }
+
+    fn attach(&self, id: PortId, address: Address, mailbox: Mailbox) -> Port {
+        let port = Port {
+            hub: self.clone(),
+            id,
+            address,
+            mailbox,
+        };
+        port.listen(Channel::Direct(address));
+        port
+    }
+
+    /// How many samples and messages were malformed or of another version.
+    pub(crate) fn undecodable(&self) -> u64 {
+        self.0.shared.undecodable.load(Ordering::Relaxed)
+    }
+
+    /// The size of the frames written, each counted once however many readers it has.
+    pub(crate) fn bytes_sent(&self) -> u64 {
+        self.0.shared.bytes_sent.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn bytes_received(&self) -> u64 {
+        self.0.shared.bytes_received.load(Ordering::Relaxed)
+    }
+
+    /// The current participant, `None` between two. On a change, drop whatever was made from the
+    /// old one, off the async threads.
+    pub(super) fn participant(&self) -> watch::Receiver<Option<DomainParticipant>> {
+        self.0.participant.clone()
+    }
+
+    /// Sends what is queued and leaves the domain, for every clone and port. Takes under a second.
+    pub(crate) async fn close(&self) {
+        self.0.shared.begin_closing();
+        let mut participant = self.participant();
+        while participant.changed().await.is_ok() {}
+    }
+}
+
+/// From the system's randomness: `fastrand` seeds itself from the clock alone.
+fn random_hub_id() -> HubId {
+    use std::hash::{BuildHasher, RandomState};
+    (RandomState::new().hash_one(()) as HubId).max(1)
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.shared.begin_closing();
+    }
+}
+
+impl Shared {
+    pub(super) fn switchboard(&self) -> MutexGuard<'_, Switchboard> {
+        self.switchboard
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn outbox(&self) -> MutexGuard<'_, Lanes<Packet>> {
+        self.outbox.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn rewire(&self, change: impl FnOnce(&mut Switchboard)) {
+        change(&mut self.switchboard());
+        self.switchboard_changed.store(true, Ordering::Release);
+        self.pump.wake();
+    }
+
+    fn begin_closing(&self) {
+        self.closing.store(true, Ordering::Release);
+        self.pump.wake();
+    }
+}
+
+impl Port {
+    pub(crate) fn address(&self) -> Address {
+        self.address
+    }
+
+    /// Never blocks. The message leaves when the hub's task next runs, or is dropped if its lane is full.
+    pub(crate) fn send(&self, channel: Channel, message: Arc<Message>) {
+        let shared = self.shared();
+        let packet = Packet {
+            domain: shared.domain,
+            from: self.address,
+            channel,
+            message,
+        };
+        let delivered = shared.switchboard().deliver(&packet, Some(self.id));
+        if let Channel::Direct(to) = channel
+            && (delivered || host_of(to) == hub_address(shared.id))
+        {
+            return;
+        }
+        let (priority, weight) = (packet.message.priority(), packet.message.weight());
+        shared.outbox().push(priority, weight, packet);
+        shared.pump.wake();
+    }
+
+    pub(crate) fn listen(&self, channel: Channel) {
+        self.shared()
+            .rewire(|board| board.listen(self.id, channel, &self.mailbox));
+    }
+
+    /// A port cannot ignore its own address.
+    pub(crate) fn ignore(&self, channel: Channel) {
+        if channel != Channel::Direct(self.address) {
+            self.shared().rewire(|board| board.ignore(self.id, channel));
+        }
+    }
+
+    /// Creates the writer of `channel` now, so that readers know it before its first message.
+    pub(crate) fn prepare(&self, channel: Channel) {
+        self.shared().rewire(|board| {
+            board.to_prepare.insert(Topic::of(channel));
+        });
+    }
+
+    fn shared(&self) -> &Shared {
+        &self.hub.0.shared
+    }
+}
+
+impl Drop for Port {
+    fn drop(&mut self) {
+        self.shared().rewire(|board| board.remove(self.id));
+    }
+}

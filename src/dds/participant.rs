@@ -1,0 +1,254 @@
+//! A rustdds participant, with the QoS of our topics.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::task::AtomicWaker;
+use rustdds::dds::CreateResult;
+use rustdds::no_key::{self, Decode, DefaultDecoder, DeserializerAdapter, SerializerAdapter};
+use rustdds::policy::{Durability, History, Reliability, ResourceLimits};
+use rustdds::{
+    DomainParticipant, DomainParticipantBuilder, GUID, Publisher, QosPolicies, QosPolicyBuilder,
+    RTPSEntity, RepresentationIdentifier, StatusEvented, Subscriber, Timestamp, TopicKind,
+};
+
+use super::frame::TYPE_NAME;
+use super::interface::Attachment;
+use super::pace::Medium;
+use super::topic::Topic;
+
+/// Samples that a dead reader may leave unacknowledged: 650 a second for its lease of 50 s.
+const RELIABLE_WINDOW: i32 = 32_768;
+/// Samples held on the topics of small messages.
+const SMALL_DEPTH: i32 = 256;
+/// On loopback, rustdds announces itself to this many participants of a domain.
+const ANNOUNCED_ON_LOOPBACK: u16 = 12;
+
+pub(super) type DataWriter = no_key::DataWriter<Bytes, Verbatim>;
+
+/// Names a participant: the prefix of its endpoints' GUIDs.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Peer([u8; 12]);
+
+impl Peer {
+    pub(super) fn of(endpoint: GUID) -> Self {
+        let bytes = endpoint.to_bytes();
+        Self(std::array::from_fn(|i| bytes[i]))
+    }
+}
+
+/// Creating and dropping one blocks, since it starts and joins threads.
+pub(super) struct Participant {
+    publisher: Publisher,
+    subscriber: Subscriber,
+    pub(super) dds: DomainParticipant,
+    pub(super) own: Peer,
+    pub(super) medium: Medium,
+    /// Whether newcomers' announcements pass this participant by.
+    pub(super) is_obscure: bool,
+    discovery: Arc<Bell>,
+    pump: Arc<AtomicWaker>,
+}
+
+impl Participant {
+    pub(super) fn join(
+        domain: u16,
+        attachments: &[Attachment],
+        pump: Arc<AtomicWaker>,
+    ) -> CreateResult<Self> {
+        let ips = || attachments.iter().map(|attachment| attachment.ip);
+        let dds = DomainParticipantBuilder::new(domain)
+            .with_only_networks(ips())
+            .same_host_loopback(ips().any(|ip| ip.is_loopback()))
+            .build()?;
+        let loopback_only = ips().all(|ip| ip.is_loopback());
+        Ok(Self {
+            publisher: dds.create_publisher(&QosPolicies::qos_none())?,
+            subscriber: dds.create_subscriber(&QosPolicies::qos_none())?,
+            own: Peer::of(dds.guid()),
+            medium: if loopback_only {
+                Medium::LOOPBACK
+            } else {
+                Medium::LAN
+            },
+            is_obscure: loopback_only && dds.participant_id() >= ANNOUNCED_ON_LOOPBACK,
+            discovery: Bell::new(&pump),
+            dds,
+            pump,
+        })
+    }
+
+    pub(super) fn writer(&self, topic: Topic) -> CreateResult<DataWriter> {
+        let qos = self.qos(topic, topic.is_reliable().then_some(RELIABLE_WINDOW));
+        self.publisher
+            .create_datawriter_no_key(&self.topic(topic)?, Some(qos))
+    }
+
+    pub(super) fn reader(&self, topic: Topic) -> CreateResult<Reader> {
+        let created = Timestamp::now();
+        let dds = self
+            .subscriber
+            .create_simple_datareader_no_key(&self.topic(topic)?, Some(self.qos(topic, None)))?;
+        Ok(Reader {
+            dds,
+            created,
+            bell: Bell::new(&self.pump),
+        })
+    }
+
+    /// Every known reader of our topics, own ones too, if discovery has had news since the last call.
+    pub(super) fn poll_readers(&self) -> Option<HashMap<Topic, Vec<GUID>>> {
+        let waker = self.discovery.answer()?;
+        let listener = self.dds.status_listener();
+        let mut events = listener.as_async_status_stream();
+        // Events can overflow, so they only prompt a look at the whole table.
+        while let Poll::Ready(Some(_)) = events.poll_next_unpin(&mut Context::from_waker(&waker)) {}
+        let mut readers = HashMap::<_, Vec<_>>::new();
+        for reader in self.dds.discovered_readers() {
+            if let Some(topic) = Topic::from_name(reader.subscription_topic_data.topic_name()) {
+                readers
+                    .entry(topic)
+                    .or_default()
+                    .push(reader.reader_proxy.remote_reader_guid);
+            }
+        }
+        Some(readers)
+    }
+
+    fn topic(&self, topic: Topic) -> CreateResult<rustdds::Topic> {
+        self.dds.create_topic(
+            topic.name(),
+            TYPE_NAME.to_owned(),
+            &self.qos(topic, None),
+            TopicKind::NoKey,
+        )
+    }
+
+    fn qos(&self, topic: Topic, window: Option<i32>) -> QosPolicies {
+        let depth = if topic.carries_news() {
+            self.medium.depth
+        } else {
+            SMALL_DEPTH
+        };
+        let max_samples = window.unwrap_or(depth);
+        let qos = QosPolicyBuilder::new()
+            .history(History::KeepLast { depth })
+            .resource_limits(ResourceLimits {
+                max_samples,
+                max_instances: 1,
+                max_samples_per_instance: max_samples,
+            });
+        if topic.is_reliable() {
+            let max_blocking_time = rustdds::Duration::ZERO;
+            qos.reliability(Reliability::Reliable { max_blocking_time })
+                .durability(Durability::Volatile)
+                .build()
+        } else {
+            // Told that it is volatile, a writer lists every past sequence number for each new
+            // reader. A best-effort writer sends no history anyway.
+            qos.reliability(Reliability::BestEffort).build()
+        }
+    }
+}
+
+pub(super) struct Reader {
+    dds: no_key::SimpleDataReader<Bytes, Verbatim>,
+    created: Timestamp,
+    bell: Arc<Bell>,
+}
+
+impl Reader {
+    /// Takes what has arrived, up to `limit`. `None` stands for a sample in another encoding.
+    pub(super) fn take(&self, limit: usize, into: &mut Vec<Option<(Peer, Bytes)>>) {
+        let Some(waker) = self.bell.answer() else {
+            return;
+        };
+        self.dds.set_waker(Some(waker.clone()));
+        for _ in 0..limit {
+            match self.dds.try_take_one() {
+                Ok(None) => return,
+                // The topic's cache outlives its readers.
+                Ok(Some(sample)) if sample.receive_instant < self.created => {}
+                Ok(Some(sample)) => into.push(Some((Peer::of(sample.writer_guid), sample.sample))),
+                Err(_) => into.push(None),
+            }
+        }
+        waker.wake();
+    }
+}
+
+/// Wakes the pump and remembers it, so that the pump visits only what has news.
+struct Bell {
+    rung: AtomicBool,
+    pump: Arc<AtomicWaker>,
+}
+
+impl Bell {
+    fn new(pump: &Arc<AtomicWaker>) -> Arc<Self> {
+        Arc::new(Self {
+            rung: AtomicBool::new(true),
+            pump: pump.clone(),
+        })
+    }
+
+    /// If it has rung, the waker that rings it again.
+    fn answer(self: &Arc<Self>) -> Option<Waker> {
+        self.rung
+            .swap(false, Ordering::AcqRel)
+            .then(|| self.clone().into())
+    }
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.rung.store(true, Ordering::Release);
+        self.pump.wake();
+    }
+}
+
+/// Passes samples through rustdds as the bytes of little-endian CDR.
+#[derive(Clone)]
+pub(super) struct Verbatim;
+
+impl SerializerAdapter<Bytes> for Verbatim {
+    type Error = Infallible;
+
+    fn output_encoding() -> RepresentationIdentifier {
+        RepresentationIdentifier::CDR_LE
+    }
+
+    fn to_bytes(value: &Bytes) -> Result<Bytes, Infallible> {
+        Ok(value.clone())
+    }
+}
+
+impl DeserializerAdapter<Bytes> for Verbatim {
+    type Error = Infallible;
+    type Decoded = Bytes;
+
+    fn supported_encodings() -> &'static [RepresentationIdentifier] {
+        &[RepresentationIdentifier::CDR_LE]
+    }
+
+    fn transform_decoded(decoded: Bytes) -> Bytes {
+        decoded
+    }
+}
+
+impl DefaultDecoder<Bytes> for Verbatim {
+    type Decoder = Self;
+    const DECODER: Self = Self;
+}
+
+impl Decode<'_, Bytes> for Verbatim {
+    type Error = Infallible;
+
+    fn decode_bytes(self, bytes: &[u8], _: RepresentationIdentifier) -> Result<Bytes, Infallible> {
+        Ok(Bytes::copy_from_slice(bytes))
+    }
+}

@@ -1,0 +1,223 @@
+//! The task behind a hub: it drives a session, and replaces it when the network changes.
+
+use std::collections::HashSet;
+use std::future::poll_fn;
+use std::ops::ControlFlow;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use rustdds::DomainParticipant;
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+
+use super::DdsError;
+use super::hub::Shared;
+use super::interface::{self, Attachment, Interface};
+use super::participant::Participant;
+use super::session::Session;
+use super::silence::Silence;
+use super::topic::Topic;
+use crate::protocol::address::Channel;
+
+const INTERFACE_PERIOD: Duration = Duration::from_millis(100);
+const SWEEP_PERIOD: Duration = Duration::from_secs(1);
+const FLUSH_PATIENCE: Duration = Duration::from_millis(300);
+
+pub(super) struct Pump {
+    shared: Arc<Shared>,
+    interfaces: Vec<Interface>,
+    attachments: Vec<Attachment>,
+    /// `None` while no interface is up, or joining fails.
+    session: Option<Session>,
+    announce: watch::Sender<Option<DomainParticipant>>,
+    prepared: HashSet<Topic>,
+    silence: Silence,
+    sweep_at: Instant,
+    /// `None` on loopback, which never changes.
+    check_interfaces_at: Option<Instant>,
+    give_up_flushing_at: Option<Instant>,
+}
+
+enum Exit {
+    Rebuild,
+    Close,
+}
+
+impl Pump {
+    pub(super) async fn spawn(
+        shared: Arc<Shared>,
+        interfaces: Vec<Interface>,
+        announce: watch::Sender<Option<DomainParticipant>>,
+    ) -> Result<(), DdsError> {
+        let now = Instant::now();
+        let mut pump = Self {
+            shared,
+            attachments: interface::resolve(&interfaces)?,
+            check_interfaces_at: (!interfaces.iter().all(Interface::is_loopback)).then_some(now),
+            interfaces,
+            session: None,
+            announce,
+            prepared: HashSet::new(),
+            silence: Silence::new(),
+            sweep_at: now + SWEEP_PERIOD,
+            give_up_flushing_at: None,
+        };
+        pump.join().await?;
+        tokio::spawn(pump.run());
+        Ok(())
+    }
+
+    async fn run(mut self) {
+        while let Exit::Rebuild = self.drive().await {
+            self.leave(drop).await;
+            if let Err(error) = self.join().await {
+                log::warn!("{error}");
+            }
+        }
+        self.leave(Session::finish).await;
+    }
+
+    async fn join(&mut self) -> Result<(), DdsError> {
+        if self.attachments.is_empty() {
+            return Ok(());
+        }
+        let (domain, attachments, waker) = (
+            self.shared.domain,
+            self.attachments.clone(),
+            self.shared.pump.clone(),
+        );
+        let failed = |reason: String| DdsError::Join { domain, reason };
+        let participant = spawn_blocking(move || Participant::join(domain, &attachments, waker))
+            .await
+            .map_err(|error| failed(error.to_string()))?
+            .map_err(|error| failed(error.to_string()))?;
+        if participant.is_obscure {
+            // A new participant takes the lowest number that is free by then.
+            self.silence.expect_company(Instant::now());
+        }
+        self.announce.send_replace(Some(participant.dds.clone()));
+        self.session = Some(Session::new(self.shared.clone(), participant));
+        self.shared
+            .switchboard_changed
+            .store(true, Ordering::Release);
+        Ok(())
+    }
+
+    async fn leave(&mut self, end: fn(Session)) {
+        self.announce.send_replace(None);
+        if let Some(session) = self.session.take()
+            && let Err(error) = spawn_blocking(move || end(session)).await
+        {
+            log::debug!("leaving domain {}: {error}", self.shared.domain);
+        }
+    }
+
+    /// Takes one turn per poll, so that a busy hub shares its thread.
+    async fn drive(&mut self) -> Exit {
+        let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
+        poll_fn(|cx| {
+            self.shared.pump.register(cx.waker());
+            let deadline = match self.turn(Instant::now()) {
+                ControlFlow::Break(exit) => return Poll::Ready(exit),
+                ControlFlow::Continue(deadline) => deadline.into(),
+            };
+            if timer.is_elapsed() || deadline < timer.deadline() {
+                timer.as_mut().reset(deadline);
+            }
+            if timer.as_mut().poll(cx).is_ready() {
+                cx.waker().wake_by_ref();
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    fn turn(&mut self, now: Instant) -> ControlFlow<Exit, Instant> {
+        if self.shared.closing.load(Ordering::Acquire) {
+            self.give_up_flushing_at.get_or_insert(now + FLUSH_PATIENCE);
+        } else if self.addresses_changed(now) || self.sweep(now) {
+            return ControlFlow::Break(Exit::Rebuild);
+        }
+        let work_at = self.work(now);
+        let upkeep_at = match self.give_up_flushing_at {
+            Some(at) if at <= now || self.session.as_ref().is_none_or(Session::is_flushed) => {
+                return ControlFlow::Break(Exit::Close);
+            }
+            Some(at) => at,
+            None => self
+                .sweep_at
+                .min(self.check_interfaces_at.unwrap_or(self.sweep_at)),
+        };
+        ControlFlow::Continue(upkeep_at.min(work_at.unwrap_or(upkeep_at)))
+    }
+
+    fn work(&mut self, now: Instant) -> Option<Instant> {
+        let Some(session) = &mut self.session else {
+            // These would be stale by the time a network appears.
+            while self.shared.outbox().pop().is_some() {}
+            return None;
+        };
+        if self
+            .shared
+            .switchboard_changed
+            .swap(false, Ordering::AcqRel)
+        {
+            self.prepared
+                .extend(self.shared.switchboard().to_prepare.drain());
+            session.rewire(&self.prepared, now);
+        }
+        session.turn(&mut self.silence, now)
+    }
+
+    fn addresses_changed(&mut self, now: Instant) -> bool {
+        if self.check_interfaces_at.is_none_or(|at| now < at) {
+            return false;
+        }
+        self.check_interfaces_at = Some(now + INTERFACE_PERIOD);
+        match interface::resolve(&self.interfaces) {
+            Ok(attachments) if attachments != self.attachments => {
+                let ips: Vec<_> = attachments.iter().map(|attachment| attachment.ip).collect();
+                log::info!(
+                    "domain {} now uses the addresses {ips:?}",
+                    self.shared.domain
+                );
+                self.attachments = attachments;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Does the slow upkeep when it is due, and says whether to rebuild.
+    fn sweep(&mut self, now: Instant) -> bool {
+        if now < self.sweep_at {
+            return false;
+        }
+        self.sweep_at = now + SWEEP_PERIOD;
+        let Some(session) = &mut self.session else {
+            return !self.attachments.is_empty();
+        };
+        if session.is_estranged(now) {
+            return true;
+        }
+        session.sweep(&self.prepared, now);
+        // Tries again for any endpoint that could not be made.
+        session.rewire(&self.prepared, now);
+        self.shared.switchboard().is_heard(Channel::Beacons) && self.silence.poll_rebuild(now)
+    }
+}
+
+impl Drop for Pump {
+    /// A session is left only if the runtime stops first, whose thread must not wait for it.
+    fn drop(&mut self) {
+        self.announce.send_replace(None);
+        if let Some(session) = self.session.take()
+            && let Err(error) = std::thread::Builder::new().spawn(move || drop(session))
+        {
+            log::debug!("leaving domain {}: {error}", self.shared.domain);
+        }
+    }
+}

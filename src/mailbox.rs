@@ -1,0 +1,69 @@
+//! Where a node's messages wait, whichever transport brought them.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::Notify;
+
+use crate::lanes::Lanes;
+use crate::protocol::address::{Address, Channel};
+use crate::protocol::message::Message;
+
+/// A message as it arrived.
+#[derive(Clone, Debug)]
+pub(crate) struct Packet {
+    pub(crate) domain: u16,
+    pub(crate) from: Address,
+    pub(crate) channel: Channel,
+    pub(crate) message: Arc<Message>,
+}
+
+/// A bounded queue of packets, served by priority. Clones share the queue.
+#[derive(Clone)]
+pub(crate) struct Mailbox(Arc<Shared>);
+
+struct Shared {
+    lanes: Mutex<Lanes<Packet>>,
+    arrival: Notify,
+}
+
+impl Mailbox {
+    /// Each of the four lanes may hold `byte_limit`.
+    pub(crate) fn new(byte_limit: usize) -> Self {
+        Self(Arc::new(Shared {
+            lanes: Mutex::new(Lanes::new(byte_limit)),
+            arrival: Notify::new(),
+        }))
+    }
+
+    /// Never waits: a packet whose lane is full is dropped and counted.
+    pub(crate) fn push(&self, packet: Packet) {
+        let (priority, weight) = (packet.message.priority(), packet.message.weight());
+        self.lanes().push(priority, weight, packet);
+        self.0.arrival.notify_one();
+    }
+
+    pub(crate) fn try_recv(&self) -> Option<Packet> {
+        self.lanes().pop()
+    }
+
+    /// Cancel-safe. Meant for one receiving task.
+    pub(crate) async fn recv(&self) -> Packet {
+        // A mailbox that is never empty must not keep other tasks off the thread.
+        tokio::task::coop::consume_budget().await;
+        loop {
+            if let Some(packet) = self.try_recv() {
+                return packet;
+            }
+            self.0.arrival.notified().await;
+        }
+    }
+
+    /// How many packets found their lane full.
+    pub(crate) fn dropped(&self) -> u64 {
+        self.lanes().dropped()
+    }
+
+    fn lanes(&self) -> MutexGuard<'_, Lanes<Packet>> {
+        self.0.lanes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

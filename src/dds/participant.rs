@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::net::{Ipv4Addr, UdpSocket};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
@@ -81,6 +82,15 @@ impl Participant {
             dds,
             pump,
         })
+    }
+
+    /// Whether a new participant would get one of the numbers that newcomers announce to.
+    pub(super) fn could_leave_obscurity(&self) -> bool {
+        // The discovery port of a participant, by the RTPS specification's default mapping.
+        let port = |number| 7410 + 250 * self.dds.domain_id() + 2 * number;
+        self.is_obscure
+            && (0..ANNOUNCED_ON_LOOPBACK)
+                .any(|number| UdpSocket::bind((Ipv4Addr::LOCALHOST, port(number))).is_ok())
     }
 
     pub(super) fn writer(&self, topic: Topic) -> CreateResult<DataWriter> {

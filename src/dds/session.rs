@@ -149,6 +149,11 @@ impl Session {
             .is_some_and(|since| now >= since + patience)
     }
 
+    /// Whether a replica that late clients cannot find has a better place to move to.
+    pub(super) fn should_move(&self) -> bool {
+        self.hosts_replica() && self.participant.could_leave_obscurity()
+    }
+
     fn hosts_replica(&self) -> bool {
         self.readers
             .keys()

@@ -284,6 +284,18 @@ async fn twin_replicas_hear_each_other_and_the_newer_is_reachable() {
 }
 
 #[tokio::test]
+async fn a_late_replica_moves_to_where_late_clients_find_it() {
+    let mut crowd: Vec<_> = (0..12).map(|_| stranger(211)).collect();
+    let (replica, client) = (
+        Node::replica(&hub(211).await, 1),
+        Node::client(&hub(211).await),
+    );
+    crowd.pop();
+    client.reach(&replica, replica.direct(), 16).await;
+    replica.reach(&client, client.direct(), 16).await;
+}
+
+#[tokio::test]
 async fn bad_domains_and_interfaces_are_refused() {
     assert!(matches!(
         Hub::open(233, &[]).await,

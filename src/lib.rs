@@ -1,13 +1,36 @@
 //! A fault-tolerant news wire on DDS/RTPS.
+//!
+//! An acknowledged item reaches every reliable sink that wants it, once, whichever replica dies
+//! and wherever the sink roams. With `revenge replica` running:
+//!
+//! ```no_run
+#![doc = include_str!("../examples/hello.rs")]
+//! ```
 
+#![warn(missing_docs)]
+
+mod cli;
+mod client;
 mod dds;
 mod lanes;
 mod mailbox;
 mod news;
+mod node;
 mod protocol;
 mod qos;
+#[cfg(test)]
+mod sim;
+mod store;
 
+#[doc(hidden)]
+pub use cli::main as cli_main;
+pub use client::Client;
+pub use client::error::Error;
+pub use client::options::{ClientOptions, Location, SinkOptions};
+pub use client::sink::Sink;
+pub use client::source::{Ack, Pending, Source};
 pub use news::item::{InvalidItem, Item, Priority, Status};
+pub use protocol::sink::event::{Event, Notice, Receipt, SkipReason};
 pub use qos::error::QosError;
 pub use qos::policy::{Filter, Reliability, SinkQos, SourceQos, Start};
 pub use qos::profiles::Profiles;

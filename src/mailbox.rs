@@ -6,12 +6,14 @@ use tokio::sync::Notify;
 
 use crate::lanes::Lanes;
 use crate::protocol::address::{Address, Channel};
+use crate::protocol::machine::Side;
 use crate::protocol::message::Message;
 
 /// A message as it arrived.
 #[derive(Clone, Debug)]
 pub(crate) struct Packet {
-    pub(crate) domain: u16,
+    /// Set by the mailbox that takes it.
+    pub(crate) side: Side,
     pub(crate) from: Address,
     pub(crate) channel: Channel,
     pub(crate) message: Arc<Message>,
@@ -19,7 +21,10 @@ pub(crate) struct Packet {
 
 /// A bounded queue of packets, served by priority. Clones share the queue.
 #[derive(Clone)]
-pub(crate) struct Mailbox(Arc<Shared>);
+pub(crate) struct Mailbox {
+    shared: Arc<Shared>,
+    side: Side,
+}
 
 struct Shared {
     lanes: Mutex<Lanes<Packet>>,
@@ -29,17 +34,35 @@ struct Shared {
 impl Mailbox {
     /// Each of the four lanes may hold `byte_limit`.
     pub(crate) fn new(byte_limit: usize) -> Self {
-        Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             lanes: Mutex::new(Lanes::new(byte_limit)),
             arrival: Notify::new(),
-        }))
+        });
+        Self { shared, side: 0 }
+    }
+
+    /// The same queue, for the transport of another side to fill.
+    pub(crate) fn for_side(&self, side: Side) -> Self {
+        let shared = Arc::clone(&self.shared);
+        Self { shared, side }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.lanes().is_empty()
     }
 
     /// Never waits: a packet whose lane is full is dropped and counted.
     pub(crate) fn push(&self, packet: Packet) {
         let (priority, weight) = (packet.message.priority(), packet.message.weight());
-        self.lanes().push(priority, weight, packet);
-        self.0.arrival.notify_one();
+        self.lanes().push(
+            priority,
+            weight,
+            Packet {
+                side: self.side,
+                ..packet
+            },
+        );
+        self.shared.arrival.notify_one();
     }
 
     pub(crate) fn try_recv(&self) -> Option<Packet> {
@@ -54,7 +77,7 @@ impl Mailbox {
             if let Some(packet) = self.try_recv() {
                 return packet;
             }
-            self.0.arrival.notified().await;
+            self.shared.arrival.notified().await;
         }
     }
 
@@ -64,6 +87,9 @@ impl Mailbox {
     }
 
     fn lanes(&self) -> MutexGuard<'_, Lanes<Packet>> {
-        self.0.lanes.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared
+            .lanes
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }

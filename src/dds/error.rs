@@ -1,7 +1,7 @@
 //! Why a domain could not be joined.
 
 /// Above this, the ports that RTPS derives from the domain pass 65535.
-pub(super) const MAX_DOMAIN: u16 = 232;
+pub(crate) const MAX_DOMAIN: u16 = 232;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum DdsError {

@@ -102,6 +102,10 @@ impl Hub {
         })))
     }
 
+    pub(crate) fn domain(&self) -> u16 {
+        self.0.shared.domain
+    }
+
     /// A port with a fresh client address.
     pub(crate) fn port(&self, mailbox: Mailbox) -> Port {
         let id = self.0.next_port.fetch_add(1, Ordering::Relaxed);
@@ -201,7 +205,7 @@ impl Port {
     pub(crate) fn send(&self, channel: Channel, message: Arc<Message>) {
         let shared = self.shared();
         let packet = Packet {
-            domain: shared.domain,
+            side: 0,
             from: self.address,
             channel,
             message,

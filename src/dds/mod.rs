@@ -20,6 +20,6 @@ mod tests;
 mod topic;
 mod writers;
 
-pub(crate) use error::DdsError;
+pub(crate) use error::{DdsError, MAX_DOMAIN};
 pub(crate) use hub::{Hub, Port};
 pub(crate) use interface::Interface;

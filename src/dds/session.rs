@@ -235,7 +235,7 @@ impl Session {
             return self.count_undecodable();
         };
         let packet = Packet {
-            domain: self.shared.domain,
+            side: 0,
             from,
             channel,
             message: Arc::new(message),

@@ -173,7 +173,7 @@ impl Feed {
         Ok(Polled::Changed(document))
     }
 
-    fn address_without_password(&self) -> String {
+    pub(crate) fn address_without_password(&self) -> String {
         match self.url.clone() {
             Some(mut url) => {
                 let _ = url.set_password(None);

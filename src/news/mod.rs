@@ -2,6 +2,7 @@
 
 mod feed;
 pub(crate) mod fetch;
+pub(crate) mod filter;
 mod html;
 pub(crate) mod input;
 pub(crate) mod item;

@@ -7,6 +7,11 @@ use serde::{Deserialize, Serialize};
 /// A member of a domain. Counts from 1.
 pub(crate) type ReplicaId = u32;
 
+/// The partition that a replica serves.
+pub(crate) fn partition_name(id: ReplicaId) -> String {
+    format!("replica-{id}")
+}
+
 /// One node of a domain. The upper half is 0 for a replica, and else names a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Address(pub(crate) u64);

@@ -138,7 +138,10 @@ impl Batch {
             && sizes == self.records.len() as u64
             && (!self.lost || self.entries.is_empty())
             && self.entries.is_sorted_by(|a, b| a.index < b.index)
-            && self.entries.iter().all(|e| within(e) && e.number <= MAX_INDEX)
+            && self
+                .entries
+                .iter()
+                .all(|e| within(e) && e.number <= MAX_INDEX)
     }
 
     /// Each entry with its record.

@@ -129,16 +129,10 @@ impl Contacts {
 
     /// Why nothing gets done in this domain.
     pub(crate) fn obstacle(&self, now: Now) -> Obstacle {
-        let alive = self.roster.alive(now);
-        let Some(any) = alive.clone().next() else {
-            return Obstacle::NoReplica;
-        };
-        if !alive.clone().any(|seen| seen.beacon.quorum) {
-            return Obstacle::NoMajority {
-                heard: alive.map(|seen| seen.beacon.id).collect(),
-                members: any.beacon.members.clone(),
-            };
+        if let Some(obstacle) = Obstacle::of_domain(&self.roster, now) {
+            return obstacle;
         }
+        let alive = self.roster.alive(now);
         let mut troubled = alive.filter(|seen| seen.beacon.quorum && !seen.beacon.writable);
         match troubled.find_map(|s| Some((s.beacon.id, s.beacon.troubles.first()?))) {
             Some((id, trouble)) => Obstacle::Trouble(id, trouble.clone()),
@@ -156,6 +150,19 @@ pub(crate) enum Obstacle {
     },
     Trouble(ReplicaId, String),
     NoAnswer,
+}
+
+impl Obstacle {
+    pub(crate) fn of_domain(roster: &Roster, now: Now) -> Option<Self> {
+        let alive = roster.alive(now);
+        let Some(any) = alive.clone().next() else {
+            return Some(Self::NoReplica);
+        };
+        (!alive.clone().any(|seen| seen.beacon.quorum)).then(|| Self::NoMajority {
+            heard: alive.map(|seen| seen.beacon.id).collect(),
+            members: any.beacon.members.clone(),
+        })
+    }
 }
 
 impl fmt::Display for Obstacle {

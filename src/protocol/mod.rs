@@ -19,4 +19,5 @@ pub(crate) mod roster;
 pub(crate) mod sink;
 pub(crate) mod source;
 pub(crate) mod stash;
+pub(crate) mod survey;
 pub(crate) mod time;

@@ -50,7 +50,7 @@ pub(crate) struct Relay {
     ends: [End; 2],
     /// Relays with lower ids, and when each was last heard in good health on each side.
     rivals: BTreeMap<u64, [Option<Moment>; 2]>,
-    standby: bool,
+    pub(crate) standby: bool,
     stand_in_until: Moment,
     next_beacon: Moment,
 }
@@ -81,13 +81,24 @@ impl Relay {
         }
     }
 
+    pub(crate) fn is_connected(&self) -> bool {
+        self.ends.iter().all(|end| end.replica.is_some())
+    }
+
+    /// What is wrong on each side that has no replica to work with.
+    pub(crate) fn obstacles(&self, now: Now) -> Vec<String> {
+        let cut = self.ends.iter().filter(|end| end.replica.is_none());
+        cut.map(|end| format!("in {}, {}", end.name, end.contacts.obstacle(now)))
+            .collect()
+    }
+
     /// What the relay says of itself on this side.
-    pub(crate) fn beacon(&self, side: Side) -> RelayBeacon {
+    fn beacon(&self, side: Side) -> RelayBeacon {
         let (near, far) = (&self.ends[side], &self.ends[1 - side]);
         RelayBeacon {
             id: self.id,
             far: far.name.clone(),
-            connected: self.ends.iter().all(|end| end.replica.is_some()),
+            connected: self.is_connected(),
             standby: self.standby,
             behind_in: near.announced.lacks(&far.announced),
             behind_out: far.announced.lacks(&near.announced),
@@ -121,7 +132,10 @@ impl Relay {
 
     fn choose_replicas(&mut self, now: Now) {
         for side in 0..2 {
-            let misses = self.ends[side].offers.misses().max(self.ends[1 - side].pulls.misses());
+            let misses = self.ends[side]
+                .offers
+                .misses()
+                .max(self.ends[1 - side].pulls.misses());
             let end = &mut self.ends[side];
             if let Some(replica) = end.replica.filter(|_| misses >= MAX_MISSES) {
                 end.contacts.distrust(now, replica);
@@ -139,7 +153,11 @@ impl Relay {
 
     fn copy_into(&mut self, now: Now, side: Side) {
         let [first, second] = &mut self.ends;
-        let (to, from) = if side == 0 { (first, second) } else { (second, first) };
+        let (to, from) = if side == 0 {
+            (first, second)
+        } else {
+            (second, first)
+        };
         let Some(source) = from.replica else { return };
         to.offers.expire(now);
         to.pulls.expire(now);
@@ -172,7 +190,10 @@ impl Relay {
         }
         for side in 0..2 {
             let near = &self.ends[side].announced;
-            let lacking = self.ends[1 - side].announced.iter().filter(|&head| !near.holds(head));
+            let lacking = self.ends[1 - side]
+                .announced
+                .iter()
+                .filter(|&head| !near.holds(head));
             let next = |Position { journal, .. }| Position {
                 journal,
                 index: near.get(journal) + 1,
@@ -198,7 +219,11 @@ impl End {
         let ends = batches.iter().map(|batch| batch.end()).collect();
         self.offered = (more, self.held.lacks(&ends));
         let request = self.offers.start(now, false);
-        let offer = Pulled { request, more, batches };
+        let offer = Pulled {
+            request,
+            more,
+            batches,
+        };
         self.contacts.out.ask(replica, Message::Offer(offer));
     }
 }
@@ -206,7 +231,9 @@ impl End {
 impl Machine for Relay {
     fn handle(&mut self, now: Now, side: Side, from: Address, message: &Message) {
         self.ends[side].contacts.handle(now, from, message);
-        let is_ours = from.as_replica().is_some_and(|id| Some(id) == self.ends[side].replica);
+        let is_ours = from
+            .as_replica()
+            .is_some_and(|id| Some(id) == self.ends[side].replica);
         match message {
             Message::Took(took) if is_ours => self.hear_took(now, side, took),
             Message::Pulled(reply) if is_ours => self.hear_pulled(now, side, reply),
@@ -242,6 +269,9 @@ impl Machine for Relay {
     }
 
     fn take_effects(&mut self) -> Vec<Effect> {
-        self.ends.iter_mut().flat_map(|end| end.contacts.out.take()).collect()
+        self.ends
+            .iter_mut()
+            .flat_map(|end| end.contacts.out.take())
+            .collect()
     }
 }

@@ -75,7 +75,8 @@ impl Roster {
             beacon: Arc::clone(beacon),
             previous: Arc::clone(beacon),
             heads: beacon.heads.clone(),
-            lagging: beacon.heads.len() >= beacon.journals as usize && self.would_lag(&beacon.heads),
+            lagging: beacon.heads.len() >= beacon.journals as usize
+                && self.would_lag(&beacon.heads),
             heard_at: now.steady,
         };
         self.replicas.insert(beacon.id, seen);

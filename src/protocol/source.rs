@@ -124,7 +124,11 @@ impl<T> Lane<T> {
         }
         let submit = Submit {
             session: 0,
-            first: self.flights.back().map_or(self.settled, |f| f.submit.last()) + 1,
+            first: self
+                .flights
+                .back()
+                .map_or(self.settled, |f| f.submit.last())
+                + 1,
             settled: 0,
             priority,
             reliable: qos.reliability == Reliability::Reliable,
@@ -223,7 +227,9 @@ impl<T> Source<T> {
 
     fn choose_replica(&mut self, now: Now) {
         let waiting = self.lanes.iter().filter(|lane| !lane.flights.is_empty());
-        let moved_at = waiting.map(|lane| lane.moved_at.max(self.attached_at)).max();
+        let moved_at = waiting
+            .map(|lane| lane.moved_at.max(self.attached_at))
+            .max();
         if let Some((replica, moved_at)) = self.replica.zip(moved_at)
             && now.since(moved_at) > STALL
         {
@@ -272,14 +278,21 @@ impl<T> Source<T> {
         let lane = &mut self.lanes[index];
         if !lane.is_idle() && now.since(lane.moved_at) >= self.timeout {
             let obstacle = self.contacts.obstacle(now);
-            let unsent = lane.queue.drain(..).map(|queued| queued.ticket).collect::<Vec<_>>();
+            let unsent = lane
+                .queue
+                .drain(..)
+                .map(|queued| queued.ticket)
+                .collect::<Vec<_>>();
             lane.queued_bytes = 0;
             self.abandon(index, &Settled::InDoubt(obstacle.clone()));
             let how = Settled::Unsent(obstacle);
-            return self.settled.extend(unsent.into_iter().map(|t| (t, how.clone())));
+            return self
+                .settled
+                .extend(unsent.into_iter().map(|t| (t, how.clone())));
         }
         let Some(replica) = self.replica else { return };
-        if !lane.flights.is_empty() && now.since(lane.sent_at) >= RETRY * (1 + lane.retries.min(2)) {
+        if !lane.flights.is_empty() && now.since(lane.sent_at) >= RETRY * (1 + lane.retries.min(2))
+        {
             lane.retries += 1;
             if reliable {
                 self.resend(now, index);
@@ -330,7 +343,11 @@ impl<T> Machine for Source<T> {
                 lane.moved_at = lane.moved_at.max(now.steady);
             }
         }
-        let pause = if self.is_idle() { BEACON_PERIOD } else { BEACON_PERIOD / 4 };
+        let pause = if self.is_idle() {
+            BEACON_PERIOD
+        } else {
+            BEACON_PERIOD / 4
+        };
         let mut next = self.contacts.advance(now, now.steady + pause);
         self.choose_replica(now);
         for priority in Priority::DESCENDING {

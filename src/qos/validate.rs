@@ -6,8 +6,8 @@ use humantime::format_duration;
 
 use super::error::QosError;
 use super::policy::{Filter, Reliability, SinkQos, SourceQos, Start};
-use crate::protocol::batch::MAX_BATCH_BYTES;
 use crate::news::item::{MAX_TOPIC_BYTES, MAX_TOPICS, MAX_TRUST};
+use crate::protocol::batch::MAX_BATCH_BYTES;
 
 /// 100 years: far enough from overflow that any of our durations can be added to a clock.
 const MAX_DURATION: Duration = Duration::from_secs(36_525 * 86_400);

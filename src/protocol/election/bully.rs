@@ -21,7 +21,12 @@ pub(super) enum Bully {
 impl Bully {
     fn call_election(&mut self, seat: &mut Seat, now: Moment) {
         seat.coordinator = None;
-        let higher: Vec<_> = seat.members.iter().copied().filter(|&m| m > seat.id).collect();
+        let higher: Vec<_> = seat
+            .members
+            .iter()
+            .copied()
+            .filter(|&m| m > seat.id)
+            .collect();
         if higher.is_empty() {
             return self.win(seat, now);
         }
@@ -75,7 +80,14 @@ impl Rules for Bully {
     }
 
     /// A coordinator's beacon stands in for a COORDINATOR that was lost, or sent during a split.
-    fn observe(&mut self, seat: &mut Seat, now: Moment, from: ReplicaId, leader: ReplicaId, epoch: u64) {
+    fn observe(
+        &mut self,
+        seat: &mut Seat,
+        now: Moment,
+        from: ReplicaId,
+        leader: ReplicaId,
+        epoch: u64,
+    ) {
         let outranks = from > seat.coordinator.unwrap_or(seat.id);
         let rivals = seat.leads() && epoch >= seat.epoch;
         if from == leader && (outranks || rivals) {

@@ -70,7 +70,14 @@ impl Rules for Invitation {
         }
     }
 
-    fn observe(&mut self, seat: &mut Seat, now: Moment, from: ReplicaId, leader: ReplicaId, _: u64) {
+    fn observe(
+        &mut self,
+        seat: &mut Seat,
+        now: Moment,
+        from: ReplicaId,
+        leader: ReplicaId,
+        _: u64,
+    ) {
         if !seat.leads() {
             return;
         }

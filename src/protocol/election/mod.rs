@@ -101,7 +101,14 @@ trait Rules: fmt::Debug + Send {
     fn start(&mut self, seat: &mut Seat, now: Moment);
     fn handle(&mut self, seat: &mut Seat, now: Moment, from: ReplicaId, vote: Vote);
     /// The beacon of `from` says whom it follows.
-    fn observe(&mut self, seat: &mut Seat, now: Moment, from: ReplicaId, leader: ReplicaId, epoch: u64);
+    fn observe(
+        &mut self,
+        seat: &mut Seat,
+        now: Moment,
+        from: ReplicaId,
+        leader: ReplicaId,
+        epoch: u64,
+    );
     fn tick(&mut self, seat: &mut Seat, now: Moment);
 }
 

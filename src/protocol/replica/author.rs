@@ -106,7 +106,13 @@ impl Author {
 }
 
 /// Also holds the record to the limits, which a source of another make may not have done.
-fn judge(log: &Log, session: u64, bytes: &[u8], index: u64, number: u64) -> Result<(Entry, Verdict), String> {
+fn judge(
+    log: &Log,
+    session: u64,
+    bytes: &[u8],
+    index: u64,
+    number: u64,
+) -> Result<(Entry, Verdict), String> {
     let record = Record::decode(bytes).map_err(|error| format!("it is unreadable: {error}"))?;
     let entry = Entry {
         index,

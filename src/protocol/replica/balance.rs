@@ -63,7 +63,8 @@ impl Balance {
     }
 
     pub(super) fn expire(&mut self, now: Now) {
-        self.seats.retain(|_, seat| now.since(seat.heard_at) < LEASE);
+        self.seats
+            .retain(|_, seat| now.since(seat.heard_at) < LEASE);
         let mut seats = self.seats.values();
         self.has_listeners = seats.any(|seat| seat.live && seat.replica == self.id);
     }
@@ -78,7 +79,12 @@ impl Balance {
         let Some(current) = self.seats.get(&sink).map(|seat| seat.replica) else {
             return;
         };
-        let load = |&&id: &&ReplicaId| (self.sinks_of(id) - usize::from(id == current), id != current);
+        let load = |&&id: &&ReplicaId| {
+            (
+                self.sinks_of(id) - usize::from(id == current),
+                id != current,
+            )
+        };
         if let Some(&replica) = fit.iter().rev().min_by_key(load) {
             self.send_to(now, sink, replica, out);
         }
@@ -91,7 +97,8 @@ impl Balance {
             let (Some((least, to)), Some((most, from))) = (loads.clone().min(), loads.max()) else {
                 return;
             };
-            let is_movable = |seat: &Seat| seat.replica == from && now.since(seat.moved_at) >= MIN_STAY;
+            let is_movable =
+                |seat: &Seat| seat.replica == from && now.since(seat.moved_at) >= MIN_STAY;
             // A sink that has died must not take the move that a live one needs.
             let movable = self.seats.iter().filter(|(_, seat)| is_movable(seat));
             match movable.max_by_key(|(_, seat)| seat.heard_at) {

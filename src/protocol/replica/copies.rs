@@ -64,7 +64,12 @@ impl Copies {
     }
 
     /// Returns the batch as stored, if it was the next one and there was room.
-    pub(super) fn take(&mut self, now: Now, log: &mut Log, batch: &Arc<Batch>) -> Option<Arc<Batch>> {
+    pub(super) fn take(
+        &mut self,
+        now: Now,
+        log: &mut Log,
+        batch: &Arc<Batch>,
+    ) -> Option<Arc<Batch>> {
         let lane = batch.journal.priority().lane();
         if log.unsynced_bytes() >= MAX_UNSYNCED_BYTES[lane] {
             return None;

@@ -79,7 +79,12 @@ impl Delivery {
         }
     }
 
-    pub(super) fn locate(&mut self, log: &Log, from: Address, locate: &Locate) -> Result<(), Damage> {
+    pub(super) fn locate(
+        &mut self,
+        log: &Log,
+        from: Address,
+        locate: &Locate,
+    ) -> Result<(), Damage> {
         let asked_before = self.searches.iter().any(|(sink, _)| *sink == from);
         if !asked_before && self.searches.len() < MAX_SEARCHES {
             self.searches.push_back((from, Locating::new(log, locate)?));

@@ -172,7 +172,8 @@ impl Ingest {
         let quorum = peers.has_quorum(now);
         self.sessions.retain(|&id, session| {
             let anyone_holds = |position| {
-                log.heads.holds(position) || peers.roster.alive(now).any(|s| s.heads.holds(position))
+                log.heads.holds(position)
+                    || peers.roster.alive(now).any(|s| s.heads.holds(position))
             };
             if !quorum {
                 session.moved_at = now.steady;

@@ -74,7 +74,9 @@ impl Locating {
             }
             let mut index = batch.first - 1;
             for (entry, record) in batch.iter().collect::<Vec<_>>().into_iter().rev() {
-                let item = batch.open(entry, record).filter(|_| entry.fate == Fate::Whole);
+                let item = batch
+                    .open(entry, record)
+                    .filter(|_| entry.fate == Fate::Whole);
                 if item.is_some_and(|(i, _)| self.matcher.passes(&i) && !has_expired(&i, now.wall))
                     && self.counted.insert((batch.session, entry.number))
                 {

@@ -122,7 +122,11 @@ impl Log {
     pub(super) fn censor(&self, batch: &Arc<Batch>) -> Arc<Batch> {
         batch.sift(|entry, _| {
             let withdrawn = self.stories.is_withdrawn(entry);
-            Some(if withdrawn { Fate::Withdrawn } else { entry.fate })
+            Some(if withdrawn {
+                Fate::Withdrawn
+            } else {
+                entry.fate
+            })
         })
     }
 
@@ -130,7 +134,11 @@ impl Log {
     pub(super) fn mark_synced(&mut self, row: u64) {
         let before = self.synced.row;
         let start = self.tail_order.partition_point(|l| l.mark.row <= before);
-        for label in self.tail_order.range(start..).take_while(|l| l.mark.row <= row) {
+        for label in self
+            .tail_order
+            .range(start..)
+            .take_while(|l| l.mark.row <= row)
+        {
             self.durable.raise(label.journal, label.last);
             self.synced = label.mark;
             if self.busy_journals.front() != Some(&label.journal) {
@@ -164,7 +172,8 @@ impl Log {
     /// The row that holds a position, which lies above the floor and not above the head.
     pub(super) fn find(&self, position: Position) -> Result<Label, Damage> {
         let holds = |label: &Label| {
-            label.journal == position.journal && (label.first..=label.last).contains(&position.index)
+            label.journal == position.journal
+                && (label.first..=label.last).contains(&position.index)
         };
         let cached = self.tail.range(position..).next().map(|(_, row)| row.0);
         if let Some(label) = cached.filter(holds) {

@@ -79,11 +79,23 @@ impl Replica {
     pub(crate) fn new(now: Now, config: Config, log: Log, mut rng: fastrand::Rng) -> Self {
         let mut out = Outbox::new(0);
         let peers = config.members.iter().filter(|&&member| member != config.id);
-        let shared = [Channel::Beacons, Channel::Control, Channel::Signalling, Channel::Renewals];
-        for channel in shared.into_iter().chain(peers.map(|&peer| Channel::Copies(peer))) {
+        let shared = [
+            Channel::Beacons,
+            Channel::Control,
+            Channel::Signalling,
+            Channel::Renewals,
+        ];
+        for channel in shared
+            .into_iter()
+            .chain(peers.map(|&peer| Channel::Copies(peer)))
+        {
             out.act(channel, Action::Listen);
         }
-        for channel in [Channel::Control, Channel::Copies(config.id), Channel::Live(config.id)] {
+        for channel in [
+            Channel::Control,
+            Channel::Copies(config.id),
+            Channel::Live(config.id),
+        ] {
             out.act(channel, Action::Prepare);
         }
         Self {
@@ -119,7 +131,8 @@ impl Replica {
         self.disk_error = None;
         self.commits_moved = true;
         self.log.mark_synced(row);
-        self.copies.report(&self.log, self.incarnation, &mut self.out);
+        self.copies
+            .report(&self.log, self.incarnation, &mut self.out);
     }
 
     /// The disk refused a write, and the driver will try it again.
@@ -142,10 +155,12 @@ impl Replica {
             }
             return;
         }
-        let invented = |head: Position| self.ingest.author.owns(head.journal) && !self.log.heads.holds(head);
+        let invented =
+            |head: Position| self.ingest.author.owns(head.journal) && !self.log.heads.holds(head);
         if !beacon.heads.iter().any(invented) {
             self.peers.roster.observe(now, beacon);
-            self.election.observe(beacon.id, beacon.coordinator, beacon.epoch);
+            self.election
+                .observe(beacon.id, beacon.coordinator, beacon.epoch);
             self.commits_moved = true;
         }
     }
@@ -211,11 +226,13 @@ impl Replica {
             }
             self.delivery.skip(relay, batch.end());
             if let Some(stored) = self.copies.take(now, &mut self.log, batch) {
-                self.out.send(Channel::Copies(self.config.id), Message::Copy(stored));
+                self.out
+                    .send(Channel::Copies(self.config.id), Message::Copy(stored));
             }
         }
         let (request, heads) = (offer.request, self.log.heads.clone());
-        self.out.reply(relay, Message::Took(Took { request, heads }));
+        self.out
+            .reply(relay, Message::Took(Took { request, heads }));
     }
 
     fn coordinates(&self) -> bool {
@@ -249,7 +266,8 @@ impl Replica {
             self.balance.rebalance(now, &fit, &mut self.out);
         }
         self.copies.compare(now, &self.log, &self.peers);
-        self.ingest.sweep(now, &self.log, &self.peers, &mut self.out);
+        self.ingest
+            .sweep(now, &self.log, &self.peers, &mut self.out);
         self.delivery.wake(now, |_| false);
         let (peers, durable) = (&self.peers, self.log.durable.clone());
         let is_committed = |position| peers.is_committed(now, &durable, position);
@@ -258,8 +276,14 @@ impl Replica {
 
     fn send_beacon(&mut self, now: Now) {
         let quorum = self.peers.has_quorum(now);
-        let disk = self.disk_error.iter().map(|e| format!("its store cannot be written: {e}"));
-        let others = self.peers.disputes(now).chain(self.troubles.values().flatten());
+        let disk = self
+            .disk_error
+            .iter()
+            .map(|e| format!("its store cannot be written: {e}"));
+        let others = self
+            .peers
+            .disputes(now)
+            .chain(self.troubles.values().flatten());
         let mut troubles: Vec<_> = disk.chain(others.cloned()).take(16).collect();
         for trouble in &mut troubles {
             trouble.truncate(trouble.floor_char_boundary(MAX_LABEL_BYTES));
@@ -284,12 +308,14 @@ impl Replica {
             undecodable: self.undecodable,
             troubles,
         });
-        self.out.send(Channel::Beacons, Message::Beacon(Arc::clone(&self.beacon)));
+        self.out
+            .send(Channel::Beacons, Message::Beacon(Arc::clone(&self.beacon)));
     }
 
     fn work(&mut self, now: Now) -> Result<(), Damage> {
         if now.steady >= self.next_beacon {
-            self.next_beacon = (self.next_beacon + BEACON_PERIOD).max(now.steady + BEACON_PERIOD / 2);
+            self.next_beacon =
+                (self.next_beacon + BEACON_PERIOD).max(now.steady + BEACON_PERIOD / 2);
             self.tick(now)?;
         }
         for vote in self.election.seat.votes.drain(..) {
@@ -297,9 +323,11 @@ impl Replica {
         }
         if self.is_writable() {
             let has_peers = self.config.members.len() > 1;
-            self.ingest.write(now, &mut self.log, has_peers, &mut self.out);
+            self.ingest
+                .write(now, &mut self.log, has_peers, &mut self.out);
         }
-        self.ingest.acknowledge(now, &self.log, &self.peers, &mut self.out);
+        self.ingest
+            .acknowledge(now, &self.log, &self.peers, &mut self.out);
         self.copies.repair(now, &self.log, &mut self.out);
 
         let fresh = std::mem::take(&mut self.log.fresh);

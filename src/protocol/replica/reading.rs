@@ -128,7 +128,8 @@ impl Reading {
             entry.status != Status::Canceled && successor.is_some_and(skips)
         };
         batch.sift(|entry, record| {
-            let item = (self.matcher.as_ref()).and_then(|m| Some((m, batch.open(entry, record)?.0)));
+            let item =
+                (self.matcher.as_ref()).and_then(|m| Some((m, batch.open(entry, record)?.0)));
             if entry.index <= read || item.as_ref().is_some_and(|(m, item)| !m.passes(item)) {
                 None
             } else if log.stories.is_withdrawn(entry) {

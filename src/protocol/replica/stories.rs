@@ -26,9 +26,14 @@ pub(crate) struct Known {
 
 #[derive(Debug)]
 pub(super) enum Verdict {
-    New { version: u32 },
+    New {
+        version: u32,
+    },
     /// `own` says that this very item was sent before, to another replica or run.
-    Held { known: Known, own: bool },
+    Held {
+        known: Known,
+        own: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -182,7 +187,12 @@ impl Stories {
     }
 
     /// Decides what becomes of a submitted entry, whose version is 0 if the source stated none.
-    pub(super) fn judge(&self, entry: &Entry, session: u64, revises: bool) -> Result<Verdict, Refusal> {
+    pub(super) fn judge(
+        &self,
+        entry: &Entry,
+        session: u64,
+        revises: bool,
+    ) -> Result<Verdict, Refusal> {
         let origin = origin(session, entry.number);
         let latest = self.latest.get(&self.ring, (entry.story, 0));
         let stated = entry.version != 0;

@@ -33,10 +33,15 @@ impl Numbers {
                 self.holes.push((self.highest + 1, number - 1));
             }
             self.highest = number;
-        } else if let Some(at) = self.holes.iter().position(|h| (h.0..=h.1).contains(&number)) {
+        } else if let Some(at) = self
+            .holes
+            .iter()
+            .position(|h| (h.0..=h.1).contains(&number))
+        {
             let (from, to) = self.holes[at];
             let rest = [(from, number.saturating_sub(1)), (number + 1, to)];
-            self.holes.splice(at..=at, rest.into_iter().filter(|h| h.0 <= h.1));
+            self.holes
+                .splice(at..=at, rest.into_iter().filter(|h| h.0 <= h.1));
         }
         let excess = self.holes.len().saturating_sub(HOLES);
         self.holes.drain(..excess);

@@ -118,9 +118,17 @@ impl fmt::Display for Notice {
                 write!(f, "dropped: {id:?} came too soon; its receipt is {receipt}")
             }
             Self::DeadlineMissed { deadline } => {
-                write!(f, "deadline missed: no news for {}", format_duration(*deadline))
+                write!(
+                    f,
+                    "deadline missed: no news for {}",
+                    format_duration(*deadline)
+                )
             }
-            Self::SlowSource { source, offered, requested } => write!(
+            Self::SlowSource {
+                source,
+                offered,
+                requested,
+            } => write!(
                 f,
                 "slow source: {source:?} offers a deadline of {}, and this sink asks for {}",
                 format_duration(*offered),
@@ -154,7 +162,9 @@ impl FromStr for Receipt {
             }))
         };
         text.trim().split_once(':').and_then(parse).ok_or_else(|| {
-            InvalidItem(format!("{text:?} is not a receipt, which looks like 1f0c93a2b47d5e68:42"))
+            InvalidItem(format!(
+                "{text:?} is not a receipt, which looks like 1f0c93a2b47d5e68:42"
+            ))
         })
     }
 }

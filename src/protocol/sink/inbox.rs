@@ -109,7 +109,11 @@ impl Inbox {
     /// Queues what the batch holds beyond the index `read`.
     pub(super) fn push(&mut self, batch: &Arc<Batch>, read: u64) {
         let entry = batch.entries.partition_point(|entry| entry.index <= read);
-        let gone_through = if batch.lost { batch.last } else { batch.first - 1 };
+        let gone_through = if batch.lost {
+            batch.last
+        } else {
+            batch.first - 1
+        };
         let lane = &mut self.lanes[batch.journal.priority().lane()];
         lane.bytes += batch.weight();
         lane.queue.push_back(Queued {
@@ -185,7 +189,11 @@ impl Inbox {
                 return self.take_skipped().map_or(Step::Again, Step::Emit);
             }
             let count = std::mem::take(&mut front.missed);
-            let through = if batch.lost { batch.last } else { batch.first - 1 };
+            let through = if batch.lost {
+                batch.last
+            } else {
+                batch.first - 1
+            };
             self.cursor.heads.raise(batch.journal, through);
             return Step::Emit(Event::Notice(Notice::Gap { count }));
         }
@@ -222,7 +230,8 @@ impl Inbox {
     }
 
     fn judge(&self, now: Now, batch: &Batch, entry: &Entry, record: &[u8]) -> Verdict {
-        if self.cursor.has_twin_of(batch, entry) || self.contents.get(content_key(entry)).is_some() {
+        if self.cursor.has_twin_of(batch, entry) || self.contents.get(content_key(entry)).is_some()
+        {
             return Verdict::Silent;
         }
         let (item, deadline_ms) = match (entry.fate, batch.open(entry, record)) {
@@ -243,15 +252,29 @@ impl Inbox {
         }
     }
 
-    fn hand_over(&mut self, now: Now, batch: &Batch, entry: &Entry, item: Item, too_soon: bool) -> Event {
+    fn hand_over(
+        &mut self,
+        now: Now,
+        batch: &Batch,
+        entry: &Entry,
+        item: Item,
+        too_soon: bool,
+    ) -> Event {
         self.cursor.note_number(batch, entry);
         self.contents.touch(content_key(entry), || ());
         if too_soon {
             let (journal, index) = (batch.journal, entry.index);
             let receipt = Receipt(Position { journal, index });
-            return Event::Notice(Notice::Dropped { id: item.id, receipt });
+            return Event::Notice(Notice::Dropped {
+                id: item.id,
+                receipt,
+            });
         }
-        if let Some(separation) = self.qos.min_separation.filter(|_| item.status == Status::Usable) {
+        if let Some(separation) = self
+            .qos
+            .min_separation
+            .filter(|_| item.status == Status::Usable)
+        {
             self.not_before = now.steady + separation;
         }
         self.cursor.note_rank(entry);
@@ -268,7 +291,11 @@ impl Inbox {
         if self.slow_sources.get(key).is_none() {
             self.slow_sources.touch(key, || ());
             let source = item.source.clone();
-            self.tell(Notice::SlowSource { source, offered, requested });
+            self.tell(Notice::SlowSource {
+                source,
+                offered,
+                requested,
+            });
         }
     }
 }

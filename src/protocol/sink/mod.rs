@@ -69,7 +69,9 @@ impl Sink {
         cursor: Option<Cursor>,
         mut rng: fastrand::Rng,
     ) -> Self {
-        let mut sites: Vec<_> = (0..site_names.len()).map(|side| Contacts::new(now, side)).collect();
+        let mut sites: Vec<_> = (0..site_names.len())
+            .map(|side| Contacts::new(now, side))
+            .collect();
         for site in &mut sites {
             site.out.act(Channel::Signalling, Action::Prepare);
             site.out.act(Channel::Renewals, Action::Prepare);
@@ -129,7 +131,9 @@ impl Sink {
 
     /// Items that its replica holds and the application has not had.
     pub(crate) fn behind(&self, now: Now) -> u64 {
-        let seen = self.attachment.and_then(|a| self.sites[a.side].roster.get(now, a.replica));
+        let seen = self
+            .attachment
+            .and_then(|a| self.sites[a.side].roster.get(now, a.replica));
         seen.map_or(0, |seen| self.inbox.cursor.heads.lacks(&seen.heads))
     }
 
@@ -149,7 +153,11 @@ impl Sink {
                 self.leave();
                 self.joining = Some(JoinCause::Roamed);
                 let [from, to] = [old, side].map(|side| self.site_names[side].clone());
-                self.inbox.tell(Notice::Roamed { site: side, from, to });
+                self.inbox.tell(Notice::Roamed {
+                    site: side,
+                    from,
+                    to,
+                });
             }
             _ => self.joining = Some(JoinCause::Started),
         }
@@ -168,7 +176,11 @@ impl Sink {
         let site = &mut self.sites[side];
         let ranked = site.answering(now).map(|(fitness, seen)| {
             let id = seen.beacon.id;
-            let preference = (Some(id) == advised, Some(id) == current, Reverse(seen.beacon.sinks));
+            let preference = (
+                Some(id) == advised,
+                Some(id) == current,
+                Reverse(seen.beacon.sinks),
+            );
             (fitness, preference, id)
         });
         let Some((.., replica)) = ranked.max().filter(|&(.., id)| Some(id) != current) else {
@@ -201,7 +213,11 @@ impl Sink {
             name: self.name.clone(),
         };
         let (channel, message, period) = match self.joining {
-            Some(cause) => (Channel::Signalling, Message::Join(Join { cause, state }), JOIN_PERIOD),
+            Some(cause) => (
+                Channel::Signalling,
+                Message::Join(Join { cause, state }),
+                JOIN_PERIOD,
+            ),
             None => (Channel::Renewals, Message::Renew(state), RENEWAL_PERIOD),
         };
         self.sites[side].out.send(channel, message);
@@ -216,7 +232,9 @@ impl Sink {
             self.start(now, Cursor::at(heads));
         }
         self.choose_replica(now, side);
-        let Some(attachment) = self.attachment else { return };
+        let Some(attachment) = self.attachment else {
+            return;
+        };
         self.renew(now, attachment);
         let site = &mut self.sites[side];
         if let Some(pull) = self.receiver.next_pull(now, &self.inbox) {
@@ -236,7 +254,9 @@ impl Sink {
 impl Machine for Sink {
     fn handle(&mut self, now: Now, side: Side, from: Address, message: &Message) {
         self.sites[side].handle(now, from, message);
-        let Some(replica) = from.as_replica() else { return };
+        let Some(replica) = from.as_replica() else {
+            return;
+        };
         let is_ours = self.attachment == Some(Attachment { side, replica });
         match (message, &mut self.starting) {
             (Message::Located(located), Some(starting)) if self.side == Some(side) => {
@@ -275,6 +295,9 @@ impl Machine for Sink {
     }
 
     fn take_effects(&mut self) -> Vec<Effect> {
-        self.sites.iter_mut().flat_map(|site| site.out.take()).collect()
+        self.sites
+            .iter_mut()
+            .flat_map(|site| site.out.take())
+            .collect()
     }
 }

@@ -41,16 +41,29 @@ impl Roaming {
         &self.order
     }
 
-    pub(super) fn choose(&mut self, now: Now, sites: &[Contacts], current: Option<Side>) -> Option<Side> {
+    pub(super) fn choose(
+        &mut self,
+        now: Now,
+        sites: &[Contacts],
+        current: Option<Side>,
+    ) -> Option<Side> {
         let best = |side: Side| sites[side].answering(now).map(|(fitness, _)| fitness).max();
         for (side, since) in self.healthy_since.iter_mut().enumerate() {
             let healthy = best(side) >= Some(Fitness::Lagging);
             *since = healthy.then(|| since.unwrap_or(now.steady));
         }
         let settled = current.is_some_and(|side| self.healthy_since[side].is_some());
-        let wait = if settled && !std::mem::take(&mut self.told) { STEADY } else { Duration::ZERO };
+        let wait = if settled && !std::mem::take(&mut self.told) {
+            STEADY
+        } else {
+            Duration::ZERO
+        };
         let early = current.is_none() && now.since(self.started_at) < HEAD_START;
-        let mut nearest_first = self.order.iter().copied().take(if early { 1 } else { usize::MAX });
+        let mut nearest_first = self
+            .order
+            .iter()
+            .copied()
+            .take(if early { 1 } else { usize::MAX });
         let will_do = |&side: &Side| {
             let since = self.healthy_since[side];
             since.is_some_and(|since| Some(side) == current || now.since(since) >= wait)

@@ -24,11 +24,19 @@ impl Starting {
         let (since, last, filter) = match qos.start {
             Start::Now => (WallTime::LATEST, 0, Filter::default()),
             Start::Last(count) => (WallTime::LATEST, count, qos.filter.clone()),
-            Start::Since(span) => (now.wall.minus(span).max(WallTime::EARLIEST), 0, Filter::default()),
+            Start::Since(span) => (
+                now.wall.minus(span).max(WallTime::EARLIEST),
+                0,
+                Filter::default(),
+            ),
             Start::All => (WallTime::EARLIEST, 0, Filter::default()),
         };
         Self {
-            locate: Locate { since, last, filter },
+            locate: Locate {
+                since,
+                last,
+                filter,
+            },
             one_will_do: qos.start == Start::All,
             asked_at: BTreeMap::new(),
             answers: BTreeMap::new(),
@@ -50,7 +58,11 @@ impl Starting {
     /// Asks those that have not answered. Returns the cursor once enough have.
     pub(super) fn advance(&mut self, now: Now, site: &mut Contacts) -> Option<Heads> {
         let (_, any) = site.answering(now).next()?;
-        let needed = if self.one_will_do { 1 } else { majority_of(&any.beacon.members) };
+        let needed = if self.one_will_do {
+            1
+        } else {
+            majority_of(&any.beacon.members)
+        };
         if self.answers.len() >= needed {
             let answers = self.answers.values();
             return match self.locate.last {
@@ -58,9 +70,15 @@ impl Starting {
                 _ => answers.max_by_key(|a| a.known).map(|a| a.cursor.clone()),
             };
         }
-        let ids: Vec<_> = site.answering(now).map(|(_, seen)| seen.beacon.id).collect();
+        let ids: Vec<_> = site
+            .answering(now)
+            .map(|(_, seen)| seen.beacon.id)
+            .collect();
         for id in ids {
-            let due = self.asked_at.get(&id).is_none_or(|&at| now.since(at) >= RETRY);
+            let due = self
+                .asked_at
+                .get(&id)
+                .is_none_or(|&at| now.since(at) >= RETRY);
             if due && !self.answers.contains_key(&id) {
                 self.asked_at.insert(id, now.steady);
                 site.out.ask(id, Message::Locate(self.locate.clone()));

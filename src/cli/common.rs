@@ -1,0 +1,121 @@
+//! The flags that every command on the wire takes.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::failure::{Failure, Outcome};
+use super::output::tell;
+use crate::dds::{Hub, Interface, MAX_DOMAIN};
+use crate::node::site::Site;
+use crate::{Client, Profiles};
+
+const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Network and profiles")]
+pub(super) struct Common {
+    /// The DDS domain. `sub` takes several, nearest first, and `relay` two [default: 0]
+    #[arg(long = "domain", value_name = "N", env = "REVENGE_DOMAIN", value_delimiter = ',',
+          value_parser = clap::value_parser!(u16).range(..=i64::from(MAX_DOMAIN)))]
+    pub(super) domains: Vec<u16>,
+    /// A network interface to use; may be repeated [default: loopback]
+    #[arg(
+        long = "interface",
+        value_name = "NAME|IP|CIDR",
+        env = "REVENGE_INTERFACE",
+        value_delimiter = ','
+    )]
+    pub(super) interfaces: Vec<Interface>,
+    /// A file of QoS profiles, in DDS-XML
+    #[arg(long, value_name = "FILE", env = "REVENGE_QOS")]
+    pub(super) qos: Option<PathBuf>,
+    /// A profile of that file, or a built-in one such as GoldSource. Flags override it
+    #[arg(long, value_name = "NAME", env = "REVENGE_PROFILE")]
+    pub(super) profile: Option<String>,
+}
+
+impl Common {
+    pub(super) fn profiles(&self) -> Outcome<Profiles> {
+        let Some(file) = &self.qos else {
+            return Ok(Profiles::builtin());
+        };
+        let profiles = Profiles::load(file)?;
+        for warning in profiles.warnings() {
+            tell(format_args!("warning: {warning}"));
+        }
+        Ok(profiles)
+    }
+
+    /// For commands that are neither source nor sink: a profile must exist, and sets nothing.
+    pub(super) fn check_profile(&self) -> Outcome {
+        let profiles = self.profiles()?;
+        if let Some(name) = &self.profile {
+            let (source, sink) = (
+                profiles.source(Some(name), None),
+                profiles.sink(Some(name), None),
+            );
+            source.map(drop).or(sink.map(drop))?;
+        }
+        Ok(())
+    }
+
+    /// For a command that works in one domain.
+    pub(super) fn domain(&self) -> Outcome<u16> {
+        match self.domains[..] {
+            [] => Ok(0),
+            [domain] => Ok(domain),
+            _ => Err(Failure::usage(
+                "this command takes one --domain; a relay joins it to others",
+            )),
+        }
+    }
+
+    pub(super) async fn hub(&self) -> Outcome<Hub> {
+        Ok(Hub::open(self.domain()?, &self.interfaces).await?)
+    }
+
+    /// The one site of a command that does not roam.
+    pub(super) async fn site(&self) -> Outcome<Site> {
+        self.hub().await.map(Site::Domain)
+    }
+
+    /// Every site that was named, nearest first. With several, their networks may come and go.
+    pub(super) async fn sites(&self) -> Outcome<Vec<Site>> {
+        if self.domains.len() <= 1 {
+            return Ok(vec![self.site().await?]);
+        }
+        Site::check_domains(&self.domains).map_err(Failure::Usage)?;
+        let mut sites = Vec::new();
+        for &domain in &self.domains {
+            sites.push(Site::Domain(
+                Hub::open_lenient(domain, &self.interfaces).await?,
+            ));
+        }
+        Ok(sites)
+    }
+
+    pub(super) async fn roaming_client(&self, timeout: Duration) -> Outcome<Client> {
+        Ok(Client::on(self.sites().await?, timeout))
+    }
+}
+
+/// `250ms`, `2s`, `7d`.
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(duration) if duration <= MAX_DURATION => Ok(duration),
+        Ok(_) => Err("the limit is 100 years".to_owned()),
+        Err(error) => Err(format!("{error}; durations read 250ms, 2s or 7d")),
+    }
+}
+
+pub(super) fn period(text: &str) -> Result<Duration, String> {
+    let period = Some(duration(text)?).filter(|period| *period >= Duration::from_millis(1));
+    period.ok_or_else(|| "the least is 1ms".to_owned())
+}
+
+/// `64KB`, `10GiB`.
+pub(super) fn size(text: &str) -> Result<u64, String> {
+    let size = text.parse::<bytesize::ByteSize>();
+    size.map(|size| size.as_u64())
+        .map_err(|_| "sizes read 500, 64KB or 10GiB".to_owned())
+}

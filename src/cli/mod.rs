@@ -1,0 +1,124 @@
+//! The `revenge` command. One file a subcommand.
+
+mod common;
+mod failure;
+mod fetch;
+mod output;
+mod publish;
+mod qos;
+mod relay;
+mod replica;
+mod status;
+mod stop;
+mod store;
+mod subscribe;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use log::{Level, LevelFilter};
+
+use self::failure::{Failure, Outcome};
+use self::stop::Stop;
+use crate::news::terminal::printable;
+
+/// A fault-tolerant news wire on DDS/RTPS.
+///
+/// Start with `revenge demo`. All traffic stays on loopback unless --interface says otherwise.
+#[derive(Parser)]
+#[command(name = "revenge", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Store the news of a domain and serve it
+    Replica(replica::Arguments),
+    /// Publish a headline, or feeds and items from files, URLs or standard input
+    Pub(Box<publish::Arguments>),
+    /// Print news as it comes
+    Sub(Box<subscribe::Arguments>),
+    /// Get items that a rate-limited sink dropped
+    Fetch(fetch::Arguments),
+    /// Copy news between two domains
+    Relay(relay::Arguments),
+    /// Show the replicas and relays of a domain
+    Status(status::Arguments),
+    /// Work with QoS profiles
+    #[command(subcommand)]
+    Qos(qos::Command),
+    /// Check or back up a replica's store, also while it runs
+    #[command(subcommand)]
+    Store(store::Command),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The whole of the binary. It is no part of the library's interface.
+pub fn main() -> ExitCode {
+    let Arguments { command } = Arguments::parse();
+    start_logging();
+    // The command runs on this thread, where it may block on a pipe. The network runs on the other.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build();
+    let outcome = runtime.map_err(Failure::from).and_then(|runtime| {
+        let outcome = runtime.block_on(run(command));
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+async fn run(command: Command) -> Outcome {
+    match command {
+        Command::Replica(arguments) => replica::run(arguments, Stop::on_signal()?).await,
+        Command::Pub(arguments) => publish::run(*arguments, Stop::on_signal()?).await,
+        Command::Sub(arguments) => subscribe::run(*arguments, Stop::on_signal()?).await,
+        Command::Fetch(arguments) => fetch::run(arguments).await,
+        Command::Relay(arguments) => relay::run(arguments, Stop::on_signal()?).await,
+        Command::Status(arguments) => status::run(arguments, Stop::on_signal()?).await,
+        Command::Qos(command) => qos::run(command),
+        Command::Store(command) => store::run(command),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "revenge", &mut script);
+            output::print(&script)
+        }
+    }
+}
+
+/// Only our own log is on by default: rustdds reports errors in the normal course of things.
+fn start_logging() {
+    env_logger::Builder::new()
+        .filter_module("revenge", LevelFilter::Info)
+        .parse_env("REVENGE_LOG")
+        .format(|out, record| {
+            let time = humantime::format_rfc3339_millis(std::time::SystemTime::now());
+            let level = match record.level() {
+                Level::Error => "error: ",
+                Level::Warn => "warning: ",
+                _ => "",
+            };
+            writeln!(
+                out,
+                "{time} {level}{}",
+                printable(&record.args().to_string())
+            )
+        })
+        .init();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent() {
+        Arguments::command().debug_assert();
+    }
+}

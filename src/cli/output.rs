@@ -1,0 +1,89 @@
+//! Data goes to stdout, and all else to stderr. Neither panics when it is closed.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::time::SystemTime;
+
+use chrono::{DateTime, Local};
+
+use super::failure::{Failure, Outcome};
+use crate::news::terminal::printable;
+use crate::news::{json, ninjs};
+use crate::{Item, Status};
+
+pub(super) fn print(bytes: &[u8]) -> Outcome {
+    let mut out = io::stdout().lock();
+    out.write_all(bytes)
+        .and_then(|()| out.flush())
+        .map_err(|error| match error.kind() {
+            io::ErrorKind::BrokenPipe => Failure::PipeClosed,
+            _ => Failure::Failed(format!("cannot write the output: {error}")),
+        })
+}
+
+pub(super) fn print_json(value: &impl serde::Serialize) -> Outcome {
+    let mut line = Vec::new();
+    json::write_line(&mut line, value)?;
+    print(&line)
+}
+
+/// One line on stderr. It may quote what others wrote.
+pub(super) fn tell(message: impl Display) {
+    let line = format!("{}\n", printable(&message.to_string()));
+    io::stderr().write_all(line.as_bytes()).ok();
+}
+
+/// `1 item`, `2 items`.
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[derive(clap::Args, Clone, Copy)]
+pub(super) struct ItemFormat {
+    /// Print each item as a line of JSON
+    #[arg(long)]
+    json: bool,
+    /// Print each item as a line of ninjs
+    #[arg(long, conflicts_with = "json")]
+    ninjs: bool,
+}
+
+impl ItemFormat {
+    pub(super) fn write(self, out: &mut Vec<u8>, item: &Item) -> io::Result<()> {
+        if self.json {
+            json::write_item(out, item)
+        } else if self.ninjs {
+            ninjs::write_item(out, item)
+        } else {
+            writeln!(out, "{}", printable(&describe(item)))
+        }
+    }
+}
+
+/// What changes how an item may be used comes before its text, which could imitate it.
+pub(super) fn describe(item: &Item) -> String {
+    let time = DateTime::<Local>::from(item.published.unwrap_or_else(SystemTime::now));
+    let mut line = format!("{} {:6} ", time.format("%F %T"), item.priority);
+    match item.status {
+        Status::Usable if item.version > 1 => line += &format!("VERSION {}: ", item.version),
+        Status::Usable => {}
+        status => line += &format!("{} {}: ", status.to_string().to_uppercase(), item.id),
+    }
+    if let Some(until) = item.embargoed.filter(|&until| until > SystemTime::now()) {
+        line += &format!("EMBARGOED until {}: ", json::format_time(until));
+    }
+    line += &item.headline;
+    if !item.source.is_empty() {
+        line += &format!(" ({})", item.source);
+    }
+    if !item.topics.is_empty() {
+        let shown = &item.topics[..item.topics.len().min(3)];
+        let more = if shown.len() < item.topics.len() {
+            ", …"
+        } else {
+            ""
+        };
+        line += &format!(" [{}{more}]", shown.join(", "));
+    }
+    line
+}

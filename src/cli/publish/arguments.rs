@@ -1,0 +1,175 @@
+//! The flags of `revenge pub`, and the item and policies that they describe.
+
+use std::time::{Duration, SystemTime};
+
+use crate::cli::common::{Common, duration, period, size};
+use crate::cli::failure::{Failure, Outcome};
+use crate::news::json::parse_time;
+use crate::{Item, Priority, Reliability, SourceQos, Status};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Arguments {
+    /// RSS, Atom, JSON Feed, ninjs, or JSON Lines as `sub --json` prints them [default: -]
+    #[arg(value_name = "FILE|URL|-", conflicts_with_all = ["headline", "story"])]
+    pub(super) inputs: Vec<String>,
+    /// Add a topic to each item; may be repeated
+    #[arg(long = "topic", value_name = "T")]
+    pub(super) topics: Vec<String>,
+    /// The name of the source, for each item
+    #[arg(long, value_name = "NAME", env = "REVENGE_SOURCE")]
+    source: Option<String>,
+    /// Send at most this many items a second
+    #[arg(long, value_name = "N", value_parser = rate)]
+    pub(super) rate: Option<f64>,
+    /// Read the inputs again at this interval, and publish what is new or changed
+    #[arg(long, value_name = "D", value_parser = period, requires = "inputs")]
+    pub(super) follow: Option<Duration>,
+    /// Give up after this long without an ack
+    #[arg(long, value_name = "D", default_value = "10s", value_parser = period)]
+    pub(super) timeout: Duration,
+    /// Print a line of JSON for each ack
+    #[arg(long)]
+    pub(super) json: bool,
+    #[command(flatten)]
+    pub(super) one: OneItem,
+    #[command(flatten)]
+    policies: Policies,
+    #[command(flatten)]
+    pub(super) common: Common,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "One item")]
+pub(super) struct OneItem {
+    /// Publish one item with this headline
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    headline: Option<String>,
+    /// Its text
+    #[arg(
+        long,
+        value_name = "TEXT",
+        requires = "headline",
+        allow_hyphen_values = true
+    )]
+    body: Option<String>,
+    /// Where it can be read
+    #[arg(long, value_name = "URL", requires = "headline")]
+    link: Option<String>,
+    /// When it goes stale: a time such as 2031-01-31T09:00:00Z, or a duration from now
+    #[arg(long, value_name = "TIME", requires = "headline", value_parser = moment)]
+    expires: Option<SystemTime>,
+    /// Before when it must not be made public: a time, or a duration from now
+    #[arg(long, value_name = "TIME", requires = "headline", value_parser = moment)]
+    embargo: Option<SystemTime>,
+    /// Its id [default: a fresh one]
+    #[arg(long, group = "story", requires = "headline")]
+    id: Option<String>,
+    /// Publish it as the next version of this story, which also lifts a hold. Give its topics again
+    #[arg(long, value_name = "ID", group = "story", requires = "headline")]
+    pub(super) correct: Option<String>,
+    /// Withdraw this story until it is corrected. --headline may give the reason
+    #[arg(long, value_name = "ID", group = "story")]
+    withhold: Option<String>,
+    /// Withdraw this story for good. --headline may give the reason
+    #[arg(long, value_name = "ID", group = "story")]
+    cancel: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Policies")]
+struct Policies {
+    /// The priority of each item [default: its own, or basic; gold for --withhold and --cancel]
+    #[arg(long, value_name = "gold|silver|basic")]
+    priority: Option<Priority>,
+    /// The trust of each item [default: its own, or 50]
+    #[arg(long, value_name = "0..100", value_parser = clap::value_parser!(u8).range(..=100))]
+    trust: Option<u8>,
+    /// Send nothing twice, and do not insist on acks
+    #[arg(long)]
+    best_effort: bool,
+    /// Each item expires this long after it is published
+    #[arg(long, value_name = "D", value_parser = period)]
+    lifespan: Option<Duration>,
+    /// Offer an item at least this often, and warn when none comes
+    #[arg(long, value_name = "D", value_parser = period)]
+    deadline: Option<Duration>,
+    /// The size limit of a batch; 0 sends each item alone [default: 64KB]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    batch_size: Option<u64>,
+    /// An item larger than this travels alone
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    batch_item_size: Option<u64>,
+    /// How long an item may wait for others to share its batch [default: not at all]
+    #[arg(long, value_name = "D", value_parser = duration)]
+    batch_wait: Option<Duration>,
+}
+
+impl Arguments {
+    pub(super) fn qos(&self) -> Outcome<SourceQos> {
+        let (flags, topic) = (&self.policies, self.topics.first().map(String::as_str));
+        let mut qos = self
+            .common
+            .profiles()?
+            .source(self.common.profile.as_deref(), topic)?;
+        if flags.best_effort {
+            qos.reliability = Reliability::BestEffort;
+        }
+        let bytes = |size: u64| usize::try_from(size).unwrap_or(usize::MAX);
+        qos.priority = flags.priority.or(qos.priority);
+        qos.trust = flags.trust.or(qos.trust);
+        qos.lifespan = flags.lifespan.or(qos.lifespan);
+        qos.deadline = flags.deadline.or(qos.deadline);
+        qos.batch_bytes = flags.batch_size.map(bytes).or(qos.batch_bytes);
+        qos.batch_item_bytes = flags.batch_item_size.map(bytes).or(qos.batch_item_bytes);
+        qos.batch_wait = flags.batch_wait.or(qos.batch_wait);
+        qos.validate().map_err(Failure::usage)?;
+        Ok(qos)
+    }
+
+    /// Adds what the flags say of every item.
+    pub(super) fn label(&self, item: &mut Item) {
+        for topic in &self.topics {
+            if !item.topics.contains(topic) {
+                item.topics.push(topic.clone());
+            }
+        }
+        if let Some(source) = &self.source {
+            item.source.clone_from(source);
+        }
+    }
+}
+
+impl OneItem {
+    /// `None` if the items come from inputs.
+    pub(super) fn item(&self) -> Outcome<Option<Item>> {
+        let (status, id) = match (&self.withhold, &self.cancel) {
+            (Some(id), _) => (Status::Withheld, Some(id)),
+            (_, Some(id)) => (Status::Canceled, Some(id)),
+            _ if self.headline.is_none() => return Ok(None),
+            _ => (Status::Usable, self.id.as_ref().or(self.correct.as_ref())),
+        };
+        if id.is_some_and(|id| id.trim().is_empty()) {
+            return Err(Failure::usage("the id is empty"));
+        }
+        let mut item = Item::new(self.headline.clone().unwrap_or_default());
+        item.id = id.cloned().unwrap_or_default();
+        item.body = self.body.clone().unwrap_or_default();
+        (item.link, item.expires, item.embargoed) = (self.link.clone(), self.expires, self.embargo);
+        if status != Status::Usable {
+            (item.status, item.priority) = (status, Priority::Gold);
+        }
+        Ok(Some(item))
+    }
+}
+
+fn rate(text: &str) -> Result<f64, String> {
+    let rate = text.parse().ok().filter(|rate| (1e-6..=1e9).contains(rate));
+    rate.ok_or_else(|| "a rate is a number above 0, such as 500 or 0.5".to_owned())
+}
+
+fn moment(text: &str) -> Result<SystemTime, String> {
+    match duration(text) {
+        Ok(span) => Ok(SystemTime::now() + span),
+        Err(_) => parse_time(text).map_err(|invalid| invalid.to_string()),
+    }
+}

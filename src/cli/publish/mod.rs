@@ -1,0 +1,124 @@
+//! `revenge pub`
+
+mod arguments;
+pub(super) mod inputs;
+mod tally;
+
+use std::io::IsTerminal;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::future::{Join, OptionFuture, Ready, join, ready};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+pub(super) use self::arguments::Arguments;
+use self::inputs::Read;
+use self::tally::{Origin, Tally};
+use super::failure::Outcome;
+use super::output::tell;
+use super::stop::Stop;
+use crate::news::input::Entry;
+use crate::node::clock;
+use crate::protocol::record::has_expired;
+use crate::{Client, Error, Item, Pending, Source};
+
+/// After a stall, `--rate` makes up for no more than this.
+const CATCH_UP: Duration = Duration::from_millis(100);
+
+/// What became of one piece of input.
+enum Sent {
+    Item(Origin, Result<Pending, Error>),
+    Unreadable(String),
+}
+
+pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
+    let (qos, one) = (arguments.qos()?, arguments.one.item()?);
+    let client = Client::on(vec![arguments.common.site().await?], arguments.timeout);
+    let source = client.source(qos)?;
+    let mut names = arguments.inputs.clone();
+    if names.is_empty() && one.is_none() {
+        names.push("-".to_owned());
+        if std::io::stdin().is_terminal() {
+            tell(r#"reading lines such as {"headline": "Hello"}; Ctrl-D ends. Or use --headline"#);
+        }
+    }
+    let endless = arguments.follow.is_some() || names.iter().any(|name| name == "-");
+    let reads = inputs::read(&names, arguments.follow)?;
+
+    let mut tally = Tally::new(arguments.json, one.is_some());
+    let (queue, mut sent) = mpsc::unbounded_channel();
+    let mut sending = Some(Box::pin(send_all(&arguments, &source, one, reads, queue)));
+    let mut acks = FuturesUnordered::<Join<Ready<Origin>, Pending>>::new();
+    let mut stopped = pin!(stop.asked());
+    while sending.is_some() || !sent.is_empty() || !acks.is_empty() {
+        let is_sending = sending.is_some();
+        tokio::select! {
+            biased;
+            () = &mut stopped, if is_sending => {
+                sending = None;
+                tally.interrupted = !endless;
+            }
+            Some(first) = acks.next() => {
+                let rest = std::iter::from_fn(|| acks.next().now_or_never().flatten());
+                for (origin, ack) in std::iter::once(first).chain(rest) {
+                    tally.count(&origin, ack);
+                }
+                tally.flush()?;
+                sending = sending.filter(|_| !tally.has_given_up());
+            }
+            Some(sent) = sent.recv() => match sent {
+                Sent::Item(origin, Ok(pending)) => acks.push(join(ready(origin), pending)),
+                Sent::Item(origin, Err(error)) => tally.count(&origin, Err(error)),
+                Sent::Unreadable(cause) => tally.unreadable(&cause),
+            },
+            Some(()) = OptionFuture::from(sending.as_mut()) => sending = None,
+        }
+    }
+    client.close().await;
+    tally.finish()
+}
+
+async fn send_all(
+    arguments: &Arguments,
+    source: &Source,
+    one: Option<Item>,
+    mut reads: mpsc::Receiver<Read>,
+    queue: mpsc::UnboundedSender<Sent>,
+) {
+    let send = async |origin: Origin, mut item: Item| {
+        arguments.label(&mut item);
+        if item.expires.is_some() && has_expired(&item, clock::now().wall) {
+            tell(format_args!(
+                "warning: {origin}the item has already expired, and no sink will get it"
+            ));
+        }
+        let pending = source.enqueue(item, arguments.one.correct.is_some()).await;
+        queue.send(Sent::Item(origin, pending)).ok();
+    };
+    if let Some(item) = one {
+        if arguments.one.correct.is_some() && arguments.topics.is_empty() {
+            tell(
+                "warning: with no --topic, the correction reaches only the sinks that take every topic",
+            );
+        }
+        send(Origin(None), item).await;
+    }
+    let mut due = Instant::now();
+    while let Some(read) = reads.recv().await {
+        match read {
+            Read::Entry(name, entry) => {
+                if let Some(rate) = arguments.rate {
+                    sleep_until(due).await;
+                    let (now, period) = (Instant::now(), Duration::from_secs_f64(1.0 / rate));
+                    due = if now > due + CATCH_UP { now } else { due } + period;
+                }
+                let Entry { item, place } = *entry;
+                send(Origin(Some((name, place))), item).await;
+            }
+            Read::Failed(cause) => drop(queue.send(Sent::Unreadable(cause))),
+        }
+    }
+}

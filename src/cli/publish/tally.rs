@@ -1,0 +1,135 @@
+//! Counts what became of the items, prints the acks, and decides the exit status.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::cli::failure::{Failure, Outcome};
+use crate::cli::output::{counted, print, tell};
+use crate::news::input::Place;
+use crate::news::json;
+use crate::{Ack, Error};
+
+/// Where an item came from, as the start of a message. Empty for one that flags describe.
+pub(super) struct Origin(pub(super) Option<(Arc<str>, Place)>);
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Some((name, place)) => write!(f, "{name}: {place}: "),
+            None => Ok(()),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tally {
+    json: bool,
+    /// A lone item is named at the end, so that it can be corrected.
+    lone: bool,
+    lines: Vec<u8>,
+    last: Option<Ack>,
+    acked: u64,
+    duplicates: u64,
+    unconfirmed: u64,
+    refused: u64,
+    unreadable: u64,
+    in_doubt: u64,
+    unsent: u64,
+    obstacle: Option<String>,
+    pub(super) interrupted: bool,
+}
+
+impl Tally {
+    pub(super) fn new(json: bool, lone: bool) -> Self {
+        Self {
+            json,
+            lone,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn count(&mut self, origin: &Origin, result: Result<Ack, Error>) {
+        match result {
+            Ok(ack) if ack.version == 0 => self.unconfirmed += 1,
+            Ok(ack) => {
+                self.acked += 1;
+                self.duplicates += u64::from(ack.duplicate);
+                if self.json {
+                    json::write_line(&mut self.lines, &ack).ok();
+                }
+                self.last = Some(ack);
+            }
+            Err(Error::Rejected(cause)) => {
+                self.refused += 1;
+                tell(format_args!("error: {origin}the item is refused: {cause}"));
+            }
+            Err(Error::OutcomeUnknown(cause)) => {
+                self.in_doubt += 1;
+                self.obstacle.get_or_insert(cause);
+            }
+            Err(error) => {
+                self.unsent += 1;
+                self.obstacle.get_or_insert_with(|| error.to_string());
+            }
+        }
+    }
+
+    pub(super) fn unreadable(&mut self, cause: &str) {
+        self.unreadable += 1;
+        tell(format_args!("error: {cause}"));
+    }
+
+    pub(super) fn has_given_up(&self) -> bool {
+        self.obstacle.is_some()
+    }
+
+    /// If no one reads the acks any more, the publishing still goes on.
+    pub(super) fn flush(&mut self) -> Outcome {
+        match print(&std::mem::take(&mut self.lines)) {
+            Err(Failure::PipeClosed) => self.json = false,
+            other => other?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(self) -> Outcome {
+        let mut summary = format!("{} acked", counted(self.acked, "item"));
+        let others = [
+            (self.duplicates, "of them published before"),
+            (self.unconfirmed, "sent without an ack"),
+            (self.refused, "refused"),
+            (self.in_doubt, "in doubt"),
+            (self.unsent, "not sent"),
+        ];
+        for (count, what) in others {
+            if count > 0 || (what == "in doubt" && self.has_given_up()) {
+                summary += &format!(", {count} {what}");
+            }
+        }
+        let cause = match self.obstacle {
+            Some(obstacle) => format!("{obstacle}. Gave up with "),
+            None if self.interrupted => "interrupted before the end of the input, with ".to_owned(),
+            None if self.unreadable > 0 => format!(
+                "{} not read to the end; ",
+                counted(self.unreadable, "input")
+            ),
+            None if self.refused > 0 => String::new(),
+            None => {
+                match self.last.filter(|_| self.lone) {
+                    _ if self.json => {}
+                    Some(Ack {
+                        id,
+                        version,
+                        duplicate: false,
+                    }) => tell(format_args!("acked {id}, version {version}")),
+                    Some(Ack { id, version, .. }) => tell(format_args!(
+                        "acked {id}: it was published before, as version {version}"
+                    )),
+                    None => tell(summary),
+                }
+                return Ok(());
+            }
+        };
+        Err(Failure::Failed(cause + &summary))
+    }
+}

@@ -1,0 +1,97 @@
+//! `revenge replica`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::common::{Common, period, size};
+use super::failure::{Failure, Outcome};
+use super::stop::Stop;
+use crate::node::replica::ReplicaNode;
+use crate::protocol::address::ReplicaId;
+use crate::protocol::election::Algorithm;
+use crate::protocol::message::MAX_MEMBERS;
+use crate::protocol::replica::Config;
+use crate::protocol::replica::log::Retention;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// This replica's id, from 1
+    #[arg(long, value_name = "N", env = "REVENGE_ID", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    id: ReplicaId,
+    /// The ids of all the domain's replicas, the same at each [default: this one alone]
+    #[arg(long, value_name = "1,2,3", env = "REVENGE_MEMBERS", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
+    members: Vec<ReplicaId>,
+    /// The folder of its store [default: revenge-data/domain-N/replica-N]
+    #[arg(long, value_name = "DIR", env = "REVENGE_DATA")]
+    data: Option<PathBuf>,
+    /// How the coordinator is elected, the same at each replica
+    #[arg(
+        long,
+        env = "REVENGE_ELECTION",
+        value_enum,
+        default_value_t,
+        ignore_case = true
+    )]
+    election: Algorithm,
+    /// Remove news that is older than this
+    #[arg(long, value_name = "D", env = "REVENGE_RETAIN_AGE", default_value = "7d", value_parser = period)]
+    retain_age: Duration,
+    /// Remove the oldest news beyond this size
+    #[arg(long, value_name = "SIZE", env = "REVENGE_RETAIN_SIZE", default_value = "10GiB", value_parser = size)]
+    retain_size: u64,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Arguments {
+    fn config(&self) -> Outcome<Config> {
+        let (id, mut members) = (self.id, self.members.clone());
+        if members.is_empty() {
+            members.push(id);
+        }
+        members.sort_unstable();
+        let wrong = if !members.contains(&id) {
+            format!("--id {id} is not among --members {members:?}")
+        } else if let Some(pair) = members.windows(2).find(|pair| pair[0] == pair[1]) {
+            format!("--members names {} twice", pair[0])
+        } else if members.len() > MAX_MEMBERS {
+            format!(
+                "--members names {} replicas, over the limit of {MAX_MEMBERS}",
+                members.len()
+            )
+        } else if self.retain_size < 1024 {
+            format!(
+                "--retain-size of {} bytes would keep nothing; give a unit, as in 10GiB",
+                self.retain_size
+            )
+        } else {
+            let retention = Retention {
+                age: self.retain_age,
+                bytes: self.retain_size,
+            };
+            return Ok(Config {
+                id,
+                members,
+                algorithm: self.election,
+                retention,
+            });
+        };
+        Err(Failure::Usage(wrong))
+    }
+}
+
+pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
+    let (config, domain) = (arguments.config()?, arguments.common.domain()?);
+    arguments.common.check_profile()?;
+    let default_folder = || format!("revenge-data/domain-{domain}/replica-{}", config.id).into();
+    let folder = arguments.data.clone().unwrap_or_else(default_folder);
+    let node = ReplicaNode::new(config, &folder)?;
+    let hub = arguments.common.hub().await?;
+    // On the network's own thread, a message reaches the replica with no hand-over.
+    let serving = tokio::spawn(async move {
+        let outcome = node.run(&hub, stop.asked()).await;
+        hub.close().await;
+        outcome
+    });
+    Ok(serving.await??)
+}

@@ -1,0 +1,185 @@
+//! `revenge status`
+
+use std::fmt::Write;
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use tokio::time::{Instant, sleep};
+
+use super::common::{Common, period};
+use super::failure::{Failure, Outcome};
+use super::output::{print, print_json};
+use super::stop::Stop;
+use crate::news::terminal::printable;
+use crate::node::observer::Observer;
+use crate::protocol::survey::{ReplicaState, Status};
+
+/// After the first beacon, time for the relays to be heard as well,
+const SETTLE: Duration = Duration::from_millis(300);
+/// and for a member that is slow to discover us.
+const STRAGGLERS: Duration = Duration::from_millis(1200);
+const WATCH_PERIOD: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Print one JSON object, or with --watch one a second
+    #[arg(long)]
+    json: bool,
+    /// Keep showing the state, once a second
+    #[arg(long)]
+    watch: bool,
+    /// Fail if no replica is heard in this time
+    #[arg(long, value_name = "D", default_value = "3s", value_parser = period)]
+    timeout: Duration,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
+    arguments.common.check_profile()?;
+    let site = arguments.common.site().await?;
+    let observer = Observer::start(&site);
+    let outcome = tokio::select! {
+        outcome = show(&arguments, &observer) => outcome,
+        () = stop.asked() => Ok(()),
+    };
+    site.close().await;
+    outcome
+}
+
+async fn show(arguments: &Arguments, observer: &Observer) -> Outcome {
+    let domain = arguments.common.domain()?;
+    listen(observer, arguments.timeout).await;
+    loop {
+        let status = Status {
+            domain,
+            state: observer.snapshot(),
+        };
+        let silent = status.state.replicas.is_empty() && !arguments.watch;
+        if arguments.json {
+            print_json(&status)?;
+        } else if !silent {
+            let redraw = arguments.watch && std::io::stdout().is_terminal();
+            let clear = if redraw { "\x1b[H\x1b[2J" } else { "" };
+            print(format!("{clear}{}", table(&status)).as_bytes())?;
+        }
+        if silent {
+            let names: Vec<_> = arguments
+                .common
+                .interfaces
+                .iter()
+                .map(ToString::to_string)
+                .collect();
+            let place = if names.is_empty() {
+                "loopback".to_owned()
+            } else {
+                names.join(", ")
+            };
+            let cause = status.state.troubles.join("; ");
+            return Err(Failure::Failed(format!(
+                "in domain {domain} on {place}, {cause}"
+            )));
+        }
+        if !arguments.watch {
+            return Ok(());
+        }
+        sleep(WATCH_PERIOD).await;
+    }
+}
+
+async fn listen(observer: &Observer, timeout: Duration) {
+    let (started, mut first_heard) = (Instant::now(), None);
+    loop {
+        let replicas = observer.snapshot().replicas;
+        let enough = if replicas.is_empty() {
+            started.elapsed() >= timeout
+        } else {
+            let wait = if replicas.iter().all(|r| r.alive) {
+                SETTLE
+            } else {
+                STRAGGLERS
+            };
+            first_heard.get_or_insert_with(Instant::now).elapsed() >= wait
+        };
+        if enough {
+            return;
+        }
+        sleep(Duration::from_millis(20)).await;
+    }
+}
+
+fn table(Status { domain, state }: &Status) -> String {
+    let mut text = format!("domain {domain}");
+    match state.coordinator.zip(state.election) {
+        Some((id, election)) => text += &format!(", coordinator {id} by {election}\n"),
+        None => text += ", no agreed coordinator\n",
+    }
+    let header = [
+        "REPLICA",
+        "STATE",
+        "FOLLOWS",
+        "PARTITION",
+        "SINKS",
+        "ITEMS",
+        "SIZE",
+        "UP",
+    ];
+    let mut rows = vec![header.map(str::to_owned)];
+    rows.extend(state.replicas.iter().map(row));
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
+    for row in &rows {
+        let cells = row
+            .iter()
+            .enumerate()
+            .map(|(column, cell)| format!("{cell:0$}  ", width(column)));
+        writeln!(text, "{}", cells.collect::<String>().trim_end()).ok();
+    }
+    for group in state.groups.iter().filter(|_| state.groups.len() > 1) {
+        writeln!(text, "group of {}: {:?}", group.coordinator, group.members).ok();
+    }
+    for relay in &state.relays {
+        let role = match (relay.connected, relay.standby) {
+            (false, _) => "cut",
+            (true, true) => "standing by",
+            (true, false) => "working",
+        };
+        let (id, to, inward, outward) = (
+            &relay.id,
+            printable(&relay.to),
+            relay.behind_in,
+            relay.behind_out,
+        );
+        writeln!(
+            text,
+            "relay {id} to {to}: {role}, {inward} behind inward, {outward} outward"
+        )
+        .ok();
+    }
+    for trouble in &state.troubles {
+        writeln!(text, "! {}", printable(trouble)).ok();
+    }
+    text
+}
+
+fn row(replica: &ReplicaState) -> [String; 8] {
+    let state = match (replica.alive, replica.writable) {
+        (false, _) => "silent",
+        (true, false) => "read-only",
+        (true, true) => "up",
+    };
+    let if_alive = |cell: String| if replica.alive { cell } else { "-".to_owned() };
+    let uptime = Duration::from_secs(replica.uptime_seconds);
+    [
+        replica.id.to_string(),
+        state.to_owned(),
+        replica
+            .coordinator
+            .map_or("-".to_owned(), |id| id.to_string()),
+        replica.partition.clone(),
+        if_alive(replica.sinks.to_string()),
+        if_alive(replica.items.to_string()),
+        if_alive(ByteSize(replica.bytes).to_string()),
+        if_alive(humantime::format_duration(uptime).to_string()),
+    ]
+}

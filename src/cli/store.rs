@@ -1,0 +1,35 @@
+//! `revenge store`
+
+use std::path::PathBuf;
+
+use super::failure::{Failure, Outcome};
+use super::output::{counted, print};
+use crate::store;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Read a whole store, and check every checksum
+    Verify {
+        /// The replica's --data folder
+        data: PathBuf,
+    },
+    /// Copy a store as it is at this moment, and check the copy
+    Backup {
+        /// The replica's --data folder
+        data: PathBuf,
+        /// A new folder. To restore, start a replica with it as --data
+        target: PathBuf,
+    },
+}
+
+pub(super) fn run(command: Command) -> Outcome {
+    let (data, checked, result) = match &command {
+        Command::Verify { data } => (data, data, store::verify(data)),
+        Command::Backup { data, target } => (data, target, store::back_up(data, target)),
+    };
+    let failed = |error| Failure::Failed(format!("the data folder {}: {error}", data.display()));
+    let verified = result.map_err(failed)?;
+    let items = counted(verified.items, "item");
+    let journals = counted(verified.journals as u64, "journal");
+    print(format!("{} is sound: {items} in {journals}\n", checked.display()).as_bytes())
+}

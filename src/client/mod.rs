@@ -1,0 +1,159 @@
+//! The public handles: a client, and its sources and sinks.
+
+mod cursor_file;
+pub(crate) mod error;
+pub(crate) mod options;
+pub(crate) mod sink;
+pub(crate) mod source;
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use self::error::Error;
+use self::options::{ClientOptions, Location, SinkOptions};
+use self::sink::Sink;
+use self::source::{Ack, Source};
+use crate::dds::{DdsError, Hub, Interface};
+use crate::node::clock;
+use crate::node::driver::{Shared, Wiring};
+use crate::node::site::Site;
+use crate::protocol::batch::Fate;
+use crate::protocol::fetch::Fetcher;
+use crate::protocol::record::has_expired;
+use crate::{Item, Receipt, SourceQos};
+
+/// Longer than anyone waits, and short enough to add to a clock.
+const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 86_400);
+
+/// A connection to the wire. Clones share it, as do all its sources and sinks.
+///
+/// It needs a tokio runtime with I/O and timers.
+#[derive(Clone)]
+pub struct Client(Arc<Inner>);
+
+struct Inner {
+    sites: Vec<Site>,
+    locations: Vec<Option<Location>>,
+    timeout: Duration,
+    default_source: OnceLock<Source>,
+    runtime: tokio::runtime::Handle,
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list()
+            .entries(self.0.sites.iter().map(Site::name))
+            .finish()
+    }
+}
+
+impl Client {
+    /// Joins the domains. It does not wait for a replica.
+    pub async fn open(options: ClientOptions) -> Result<Self, Error> {
+        let wrong = |error: DdsError| Error::Options(error.to_string());
+        let interfaces = options
+            .interfaces
+            .iter()
+            .map(|text| text.parse::<Interface>());
+        let interfaces = interfaces.collect::<Result<Vec<_>, _>>().map_err(wrong)?;
+        let mut domains = options.domains;
+        if domains.is_empty() {
+            domains.push((0, None));
+        }
+        let numbers: Vec<_> = domains.iter().map(|&(domain, _)| domain).collect();
+        Site::check_domains(&numbers).map_err(Error::Options)?;
+        let mut sites = Vec::new();
+        for domain in numbers {
+            // One that roams may be out of reach of some of its networks.
+            let hub = match domains.len() {
+                1 => Hub::open(domain, &interfaces).await,
+                _ => Hub::open_lenient(domain, &interfaces).await,
+            };
+            sites.push(Site::Domain(hub.map_err(wrong)?));
+        }
+        let locations = domains.into_iter().map(|(_, location)| location).collect();
+        Ok(Self::assemble(sites, locations, options.timeout))
+    }
+
+    /// A client on sites that are already open. There is at least one.
+    pub(crate) fn on(sites: Vec<Site>, timeout: Duration) -> Self {
+        let locations = vec![None; sites.len()];
+        Self::assemble(sites, locations, timeout)
+    }
+
+    fn assemble(sites: Vec<Site>, locations: Vec<Option<Location>>, timeout: Duration) -> Self {
+        Self(Arc::new(Inner {
+            sites,
+            locations,
+            timeout: timeout.min(FOR_EVER),
+            default_source: OnceLock::new(),
+            runtime: tokio::runtime::Handle::current(),
+        }))
+    }
+
+    /// Publishes reliably, and returns once a majority has the item on disk.
+    pub async fn publish(&self, item: Item) -> Result<Ack, Error> {
+        let source = || Source::start(&self.0, SourceQos::default());
+        self.0
+            .default_source
+            .get_or_init(source)
+            .publish(item)
+            .await
+    }
+
+    /// A source with policies of its own, which can also publish without waiting for each ack.
+    pub fn source(&self, qos: SourceQos) -> Result<Source, Error> {
+        qos.validate()?;
+        Ok(Source::start(&self.0, qos))
+    }
+
+    /// Returns once nothing that is published later can be missed.
+    pub async fn subscribe(&self, options: impl Into<SinkOptions>) -> Result<Sink, Error> {
+        let mut sink = self.start_sink(options.into()).await?;
+        sink.listening(self.0.timeout).await?;
+        Ok(sink)
+    }
+
+    /// The first half of `subscribe`, for callers that wait in their own way.
+    pub(crate) async fn start_sink(&self, options: SinkOptions) -> Result<Sink, Error> {
+        Sink::start(&self.0, options).await
+    }
+
+    /// Gets an item that a sink's rate limit dropped. It is rejected if it has since expired,
+    /// been withdrawn or passed retention.
+    pub async fn fetch(&self, receipt: Receipt) -> Result<Item, Error> {
+        let (sites, start) = (&self.0.sites, clock::now());
+        let fetcher = Shared::new(Fetcher::new(start, sites.len(), receipt.0));
+        let turn = |fetcher: &mut Fetcher, wiring: &mut Wiring, now| {
+            let next = wiring.turn(fetcher, now);
+            match fetcher.fetched.take() {
+                Some(batch) => ControlFlow::Break(Ok(batch)),
+                None if now.since(start.steady) < self.0.timeout => ControlFlow::Continue(next),
+                None => ControlFlow::Break(Err(Error::Unavailable(match fetcher.obstacle(now) {
+                    Some(obstacle) => obstacle.to_string(),
+                    None => format!("no replica in reach knows the item {receipt}"),
+                }))),
+            }
+        };
+        let batch = fetcher.drive(Wiring::to_sites(sites), turn).await?;
+        let gone = |why: &str| Error::Rejected(format!("the item {receipt} {why}"));
+        let (entry, record) = batch
+            .iter()
+            .next()
+            .ok_or_else(|| gone("has passed retention"))?;
+        match batch.open(entry, record) {
+            Some((item, _)) if has_expired(&item, clock::now().wall) => Err(gone("has expired")),
+            Some((item, _)) => Ok(item),
+            None if entry.fate == Fate::Withdrawn => Err(gone("was withdrawn")),
+            None => Err(gone("is unreadable")),
+        }
+    }
+
+    /// Leaves the domains, for every clone, source and sink. Without it, the others notice our
+    /// absence a little later.
+    pub async fn close(self) {
+        futures::future::join_all(self.0.sites.iter().map(Site::close)).await;
+    }
+}

@@ -1,0 +1,149 @@
+//! How a client is opened, and what a sink asks for.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::{SinkQos, Start};
+
+/// Where a [`Client`](crate::Client) looks for replicas. By default: domain 0, on loopback.
+#[derive(Clone, Debug)]
+pub struct ClientOptions {
+    pub(super) domains: Vec<(u16, Option<Location>)>,
+    pub(super) interfaces: Vec<String>,
+    pub(super) timeout: Duration,
+}
+
+impl Default for ClientOptions {
+    fn default() -> Self {
+        Self {
+            domains: Vec::new(),
+            interfaces: Vec::new(),
+            timeout: Duration::from_secs(10),
+        }
+    }
+}
+
+impl ClientOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a site, nearest first. Sources use the first, and sinks roam among them all.
+    #[must_use]
+    pub fn domain(mut self, domain: u16) -> Self {
+        self.domains.push((domain, None));
+        self
+    }
+
+    /// Adds a site and where it is, for [`Sink::set_location`](crate::Sink::set_location).
+    #[must_use]
+    pub fn domain_at(mut self, domain: u16, location: Location) -> Self {
+        self.domains.push((domain, Some(location)));
+        self
+    }
+
+    /// Adds a network interface, by name, address or CIDR.
+    #[must_use]
+    pub fn interface(mut self, interface: impl Into<String>) -> Self {
+        self.interfaces.push(interface.into());
+        self
+    }
+
+    /// How long publishing, subscribing and fetching try without progress. The default is 10 s.
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+}
+
+/// A place on Earth.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Location {
+    latitude: f64,
+    longitude: f64,
+}
+
+impl Location {
+    /// In degrees north and east.
+    pub fn new(latitude: f64, longitude: f64) -> Self {
+        Self {
+            latitude,
+            longitude,
+        }
+    }
+
+    /// The haversine of the angle between the two, which grows with their distance.
+    pub(super) fn remoteness(self, other: Self) -> f64 {
+        let haversine = |degrees: f64| (degrees.to_radians() / 2.0).sin().powi(2);
+        let shrink = self.latitude.to_radians().cos() * other.latitude.to_radians().cos();
+        haversine(self.latitude - other.latitude)
+            + shrink * haversine(self.longitude - other.longitude)
+    }
+}
+
+/// What a [`Sink`](crate::Sink) wants. By default: everything, reliably, from now on.
+#[derive(Clone, Debug, Default)]
+pub struct SinkOptions {
+    pub(crate) qos: SinkQos,
+    pub(crate) durable: Option<PathBuf>,
+    pub(crate) name: String,
+}
+
+impl From<SinkQos> for SinkOptions {
+    fn from(qos: SinkQos) -> Self {
+        Self {
+            qos,
+            ..Self::default()
+        }
+    }
+}
+
+impl SinkOptions {
+    /// The defaults. For every policy, make one from a [`SinkQos`].
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a topic, which includes those below it.
+    #[must_use]
+    pub fn topic(mut self, topic: impl Into<String>) -> Self {
+        self.qos.filter.topics.push(topic.into());
+        self
+    }
+
+    /// Where to start, unless a cursor file says otherwise.
+    #[must_use]
+    pub fn start(mut self, start: Start) -> Self {
+        self.qos.start = start;
+        self
+    }
+
+    /// Keeps the cursor in this file, and resumes from it. An event counts as dealt with once the
+    /// next is asked for, or the sink is closed.
+    #[must_use]
+    pub fn durable(mut self, file: impl Into<PathBuf>) -> Self {
+        self.durable = Some(file.into());
+        self
+    }
+
+    /// What operators see this sink as.
+    #[must_use]
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nearness_is_measured_round_the_globe() {
+        let fiji = Location::new(-17.7, 178.1);
+        let (samoa, sydney) = (Location::new(-13.8, -172.1), Location::new(-33.9, 151.2));
+        assert!(fiji.remoteness(samoa) < fiji.remoteness(sydney));
+    }
+}

@@ -1,0 +1,224 @@
+//! Publishing.
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Context, Poll, ready};
+
+use tokio::sync::{Semaphore, oneshot};
+
+use super::Inner;
+use super::error::Error;
+use crate::node::clock;
+use crate::node::driver::{Shared, Wiring};
+use crate::protocol::message::Outcome;
+use crate::protocol::record::Record;
+use crate::protocol::source::{self, Settled};
+use crate::protocol::time::{Moment, Now};
+use crate::{Item, SourceQos};
+
+/// For each priority. `send` waits while this much is unacked.
+const QUEUE_BYTES: usize = 4 << 20;
+/// What an item costs beyond its record.
+const ITEM_OVERHEAD: usize = 256;
+
+/// A majority of the domain's members has the item on disk.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Ack {
+    /// The item's id, which the source made if it had none.
+    pub id: String,
+    /// Its version. For a best-effort source it is 0 if no replica confirmed the item.
+    pub version: u32,
+    /// The same had been published before, and is not delivered again.
+    pub duplicate: bool,
+}
+
+/// Publishes items. Those of one priority reach each sink in the order in which they were sent.
+///
+/// Clones share that order. What was sent is still delivered after the last clone is dropped, for
+/// as long as the runtime lives.
+#[derive(Clone)]
+pub struct Source(Arc<Handle>);
+
+struct Handle {
+    shared: Arc<Shared<State>>,
+    room: Arc<[Semaphore; 3]>,
+    qos: SourceQos,
+    id_prefix: String,
+    ids_made: AtomicU64,
+}
+
+struct Ticket {
+    reply: oneshot::Sender<Settled>,
+    lane: usize,
+    cost: u32,
+}
+
+struct State {
+    machine: source::Source<Ticket>,
+    deadline_at: Option<Moment>,
+    missed_deadlines: u64,
+    dropped: bool,
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Source").field(&self.0.qos).finish()
+    }
+}
+
+impl Source {
+    pub(super) fn start(client: &Inner, qos: SourceQos) -> Self {
+        let _runtime = client.runtime.enter();
+        let (now, mut rng) = (clock::now(), clock::fresh_rng());
+        let shared = Shared::new(State {
+            machine: source::Source::new(now, qos.clone(), client.timeout, rng.fork()),
+            deadline_at: qos.deadline.map(|period| now.steady + period),
+            missed_deadlines: 0,
+            dropped: false,
+        });
+        let room = Arc::new([(); 3].map(|()| Semaphore::new(QUEUE_BYTES)));
+        let wiring = Wiring::to_sites(&client.sites[..1]);
+        let (driven, freed, policies) = (Arc::clone(&shared), Arc::clone(&room), qos.clone());
+        let turn = move |state: &mut State, wiring: &mut Wiring, now| {
+            let next = wiring.turn(&mut state.machine, now);
+            state.settle(&freed);
+            state.check_deadline(now, &policies);
+            match state.dropped && state.machine.is_idle() {
+                true => ControlFlow::Break(()),
+                false => ControlFlow::Continue(next.min(state.deadline_at.unwrap_or(next))),
+            }
+        };
+        tokio::spawn(async move { driven.drive(wiring, turn).await });
+        Self(Arc::new(Handle {
+            shared,
+            room,
+            qos,
+            id_prefix: format!("urn:revenge:{:016x}:", rng.u64(..)),
+            ids_made: AtomicU64::new(0),
+        }))
+    }
+
+    /// Sends the item and waits for its ack.
+    pub async fn publish(&self, item: Item) -> Result<Ack, Error> {
+        self.send(item).await?.await
+    }
+
+    /// Publishes the next version of a story, even if an earlier version had this very content.
+    /// That also lifts a hold. To withdraw a story, publish its id with another `status`.
+    pub async fn correct(&self, item: Item) -> Result<Ack, Error> {
+        self.enqueue(item, true).await?.await
+    }
+
+    /// Queues the item, waiting only for room. Await the result for its ack, now or later.
+    pub async fn send(&self, item: Item) -> Result<Pending, Error> {
+        self.enqueue(item, false).await
+    }
+
+    /// How often the deadline that this source offers has passed without an item.
+    pub fn missed_deadlines(&self) -> u64 {
+        self.0.shared.lock().missed_deadlines
+    }
+
+    pub(crate) async fn enqueue(&self, mut item: Item, revises: bool) -> Result<Pending, Error> {
+        let Handle { qos, shared, .. } = &*self.0;
+        if item.id.is_empty() {
+            let number = self.0.ids_made.fetch_add(1, Ordering::Relaxed) + 1;
+            item.id = format!("{}{number}", self.0.id_prefix);
+        }
+        item.trust = qos.trust.unwrap_or(item.trust);
+        item.validate()?;
+        let (priority, now) = (qos.priority.unwrap_or(item.priority), clock::now());
+        let mut record = Record::new(item, now.wall);
+        record.revises |= revises;
+        record.stale = qos.lifespan.map(|lifespan| now.wall.plus(lifespan));
+        record.offer_deadline(qos.deadline);
+        let bytes = record.encode();
+
+        let (lane, cost) = (priority.lane(), (bytes.len() + ITEM_OVERHEAD) as u32);
+        if let Ok(permit) = self.0.room[lane].acquire_many(cost).await {
+            permit.forget();
+        }
+        let (reply, settled) = oneshot::channel();
+        let now = clock::now();
+        let mut state = shared.lock();
+        state
+            .machine
+            .publish(now, priority, bytes, Ticket { reply, lane, cost });
+        state.deadline_at = qos.deadline.map(|period| now.steady + period);
+        drop(state);
+        shared.poke();
+        Ok(Pending {
+            id: record.id,
+            settled,
+        })
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.shared.lock().dropped = true;
+    }
+}
+
+impl State {
+    fn settle(&mut self, room: &[Semaphore; 3]) {
+        let mut freed = [0; 3];
+        for (ticket, settled) in self.machine.settled.drain(..) {
+            freed[ticket.lane] += ticket.cost as usize;
+            // The publisher need not wait for the ack.
+            ticket.reply.send(settled).ok();
+        }
+        for (lane, bytes) in room.iter().zip(freed) {
+            lane.add_permits(bytes);
+        }
+    }
+
+    fn check_deadline(&mut self, now: Now, qos: &SourceQos) {
+        if let Some((due, period)) = self.deadline_at.zip(qos.deadline)
+            && due <= now.steady
+        {
+            self.missed_deadlines += 1;
+            self.deadline_at = Some(now.steady + period);
+            let period = humantime::format_duration(period);
+            log::warn!("deadline missed: this source offered an item every {period}");
+        }
+    }
+}
+
+/// An item on its way. Awaiting it gives the ack; dropping it does not stop the item.
+#[derive(Debug)]
+pub struct Pending {
+    id: String,
+    settled: oneshot::Receiver<Settled>,
+}
+
+impl Future for Pending {
+    type Output = Result<Ack, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let settled = ready!(Pin::new(&mut self.settled).poll(context));
+        let id = std::mem::take(&mut self.id);
+        let ack = |version, duplicate| {
+            Ok(Ack {
+                id,
+                version,
+                duplicate,
+            })
+        };
+        Poll::Ready(match settled {
+            Ok(Settled::Answered(Outcome::Stored(version))) => ack(version, false),
+            Ok(Settled::Answered(Outcome::Duplicate(version))) => ack(version, true),
+            Ok(Settled::Sent) => ack(0, false),
+            Ok(Settled::Answered(Outcome::Refused(reason))) => Err(Error::Rejected(reason)),
+            Ok(Settled::Unsent(obstacle)) => Err(Error::Unavailable(obstacle.to_string())),
+            Ok(Settled::InDoubt(obstacle)) => Err(Error::OutcomeUnknown(obstacle.to_string())),
+            Err(_) => Err(Error::OutcomeUnknown(
+                "the runtime was shut down".to_owned(),
+            )),
+        })
+    }
+}

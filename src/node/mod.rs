@@ -1,0 +1,8 @@
+//! Runs the state machines on tokio, with real clocks, networks and disks.
+
+pub(crate) mod clock;
+pub(crate) mod driver;
+pub(crate) mod observer;
+pub(crate) mod relay;
+pub(crate) mod replica;
+pub(crate) mod site;

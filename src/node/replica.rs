@@ -1,0 +1,175 @@
+//! Runs a replica on its store and its domain.
+
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::sync::Arc;
+
+use log::{error, info, warn};
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+
+use super::clock;
+use super::driver::Wiring;
+use crate::dds::Hub;
+use crate::mailbox::Mailbox;
+use crate::protocol::message::Beacon;
+use crate::protocol::replica::log::Log;
+use crate::protocol::replica::shelf::Damage;
+use crate::protocol::replica::{Config, Halt, Replica};
+use crate::store::{DiskEvent, Folder, Store, StoreError};
+
+/// For each priority: the windows of eight busy sources.
+const MAILBOX_BYTES: usize = 8 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ReplicaError {
+    #[error("the data folder {}: {error}", folder.display())]
+    Store { folder: PathBuf, error: StoreError },
+    #[error(
+        "the store in {} is damaged: {damage}. A lone replica has no peer to refill from; \
+         restore a backup, or move the folder away to start empty", folder.display()
+    )]
+    DamagedAlone { folder: PathBuf, damage: Damage },
+    #[error("{0}")]
+    Refused(String),
+}
+
+/// A replica that has its folder to itself.
+pub(crate) struct ReplicaNode {
+    config: Config,
+    path: PathBuf,
+    folder: Arc<Folder>,
+}
+
+impl ReplicaNode {
+    pub(crate) fn new(config: Config, path: &Path) -> Result<Self, ReplicaError> {
+        let folder = Folder::lock(path).map_err(|error| store_error(path, error))?;
+        Ok(Self {
+            config,
+            path: path.to_owned(),
+            folder: Arc::new(folder),
+        })
+    }
+
+    /// Serves until `stop`. A damaged store is set aside, and the replica goes on with a new one.
+    pub(crate) async fn run(
+        &self,
+        hub: &Hub,
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), ReplicaError> {
+        let mut stop = pin!(stop);
+        loop {
+            let damage = match self.run_once(hub, &mut stop).await {
+                Ok(None) => return Ok(()),
+                Ok(Some(Halt::Refused(cause))) => return Err(ReplicaError::Refused(cause)),
+                Ok(Some(Halt::Damaged(damage))) | Err(StoreError::Damaged(damage)) => damage,
+                Err(error) => return Err(store_error(&self.path, error)),
+            };
+            if self.config.members.len() == 1 {
+                let folder = self.path.clone();
+                return Err(ReplicaError::DamagedAlone { folder, damage });
+            }
+            let aside = self
+                .folder
+                .set_aside()
+                .map_err(|e| store_error(&self.path, e))?;
+            error!(
+                "the store is damaged: {damage}. It is set aside in {}, and a new one fills from the peers",
+                aside.display()
+            );
+        }
+    }
+
+    async fn run_once(
+        &self,
+        hub: &Hub,
+        stop: &mut (impl Future<Output = ()> + Unpin),
+    ) -> Result<Option<Halt>, StoreError> {
+        let (report, mut disk) = mpsc::unbounded_channel();
+        let folder = Arc::clone(&self.folder);
+        let opening = spawn_blocking(move || folder.open(move |event| drop(report.send(event))));
+        let Store {
+            recovered,
+            reader,
+            writer,
+            scrubber,
+        } = opening.await.map_err(std::io::Error::from)??;
+
+        let log = Log::new(Box::new(reader), recovered);
+        let mut replica = Replica::new(clock::now(), self.config.clone(), log, clock::fresh_rng());
+        let mailbox = Mailbox::new(MAILBOX_BYTES);
+        let port = hub.replica_port(self.config.id, mailbox.clone());
+        let mut wiring = Wiring::new(vec![Arc::new(port)], mailbox);
+        let mut told = Arc::clone(&replica.beacon);
+        while replica.halt.is_none() {
+            replica.undecodable = hub.undecodable();
+            let next = wiring.turn(&mut replica, clock::now());
+            writer.write(replica.take_writes());
+            if !Arc::ptr_eq(&told, &replica.beacon) {
+                tell_changes(hub.domain(), &told, &replica.beacon);
+                told = Arc::clone(&replica.beacon);
+            }
+            tokio::select! {
+                biased;
+                () = &mut *stop => break,
+                Some(event) = disk.recv() => match event {
+                    DiskEvent::Synced(row) => replica.synced(row),
+                    DiskEvent::Failed(error) => replica.write_failed(error),
+                    DiskEvent::Damaged(damage) => replica.halt = Some(Halt::Damaged(damage)),
+                },
+                () = wiring.wait(next) => {}
+            }
+        }
+        let halt = replica.halt.take();
+        // The writer closes last, and so leaves all in one file.
+        drop(replica);
+        let closing = spawn_blocking(move || {
+            scrubber.stop();
+            writer.stop();
+        });
+        closing.await.map_err(std::io::Error::from)?;
+        Ok(halt)
+    }
+}
+
+fn store_error(folder: &Path, error: StoreError) -> ReplicaError {
+    let folder = folder.to_owned();
+    ReplicaError::Store { folder, error }
+}
+
+fn tell_changes(domain: u16, old: &Beacon, new: &Beacon) {
+    let id = new.id;
+    if new.serving && !old.serving {
+        info!(
+            "replica {id} is serving domain {domain}, with {} items",
+            new.items
+        );
+    }
+    for peer in old.hears.iter().filter(|peer| !new.hears.contains(peer)) {
+        warn!("replica {peer} has fallen silent");
+    }
+    for peer in new
+        .hears
+        .iter()
+        .filter(|peer| old.serving && !old.hears.contains(peer))
+    {
+        info!("replica {peer} is heard");
+    }
+    match (old.serving && !old.quorum, new.serving && !new.quorum) {
+        (false, true) => warn!(
+            "no majority of the members {:?}: writes are refused",
+            new.members
+        ),
+        (true, false) => info!("a majority is in touch: writes are taken"),
+        _ => {}
+    }
+    if new.coordinator != old.coordinator && new.coordinator != 0 {
+        info!("replica {} is the coordinator", new.coordinator);
+    }
+    for trouble in new.troubles.iter().filter(|t| !old.troubles.contains(t)) {
+        warn!("replica {id}: {trouble}");
+    }
+    if new.troubles.is_empty() && !old.troubles.is_empty() {
+        info!("replica {id} has no more trouble");
+    }
+}

@@ -1,0 +1,122 @@
+//! Checks and copies a store, which may be in use.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use rusqlite::Connection;
+use rusqlite::backup::{Backup, StepResult};
+
+use super::reader::{Reader, damage};
+use super::{DiskEvent, FILE, StoreError};
+use crate::protocol::replica::shelf::{Damage, Shelf};
+
+const STEP_ROWS: usize = 64;
+/// With full batches the scrubber reads 16 MB a second.
+const SCRUB_PAUSE: Duration = Duration::from_millis(250);
+const SCRUB_PERIOD: Duration = Duration::from_secs(6 * 3600);
+
+/// What a sound store holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub(crate) struct Verified {
+    pub(crate) items: u64,
+    pub(crate) journals: usize,
+}
+
+/// Checks the next few rows, and returns the last of them.
+fn check_after(reader: &Reader, row: u64) -> Result<Option<u64>, StoreError> {
+    let _snapshot = reader.connection.unchecked_transaction()?;
+    let labels = reader.labels_after(row.max(reader.trimmed()?.row), STEP_ROWS)?;
+    for label in &labels {
+        let batch = reader.load(label.mark.row)?;
+        if batch.end() != label.end() || reader.find(label.end())? != Some(*label) {
+            return Err(Damage(format!("row {} is wrongly indexed", label.mark.row)).into());
+        }
+    }
+    Ok(labels.last().map(|label| label.mark.row))
+}
+
+/// Reads all of the store in this folder.
+pub(crate) fn verify(folder: &Path) -> Result<Verified, StoreError> {
+    let reader = Reader::open(&folder.join(FILE))?;
+    let query = "PRAGMA quick_check(1)";
+    let structure: String = reader.connection.query_row(query, [], |row| row.get(0))?;
+    if structure != "ok" {
+        return Err(Damage(structure).into());
+    }
+    let recovered = {
+        let _snapshot = reader.connection.unchecked_transaction()?;
+        reader.recover()?
+    };
+    let mut row = 0;
+    while row < recovered.end.row
+        && let Some(last) = check_after(&reader, row)?
+    {
+        row = last;
+    }
+    Ok(Verified {
+        items: recovered.end.items.saturating_sub(recovered.trimmed.items),
+        journals: recovered.heads.len(),
+    })
+}
+
+/// Copies the store, as it was at one moment, into a data folder that has none, and checks the copy.
+pub(crate) fn back_up(folder: &Path, target: &Path) -> Result<Verified, StoreError> {
+    let reader = Reader::open(&folder.join(FILE))?;
+    let file = target.join(FILE);
+    if file.exists() {
+        let message = format!("{} exists; back up into a new folder", file.display());
+        return Err(io::Error::new(io::ErrorKind::AlreadyExists, message).into());
+    }
+    fs::create_dir_all(target)?;
+    let partial = tempfile::NamedTempFile::new_in(target)?;
+    let mut copy = Connection::open(partial.path())?;
+    if Backup::new(&reader.connection, &mut copy)?.step(-1)? != StepResult::Done {
+        return Err(io::Error::other("the store is busy; try again").into());
+    }
+    copy.close().map_err(|(_, error)| error)?;
+    partial.persist(&file).map_err(|e| e.error)?.sync_all()?;
+    File::open(target)?.sync_all()?;
+    verify(target)
+}
+
+/// Reads the whole store slowly, over and over, to find damage while the peers can still mend it.
+pub(crate) struct Scrubber {
+    stop: Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Scrubber {
+    pub(super) fn start(
+        reader: Reader,
+        report: impl Fn(DiskEvent) + Send + 'static,
+    ) -> io::Result<Self> {
+        let (stop, stopped) = mpsc::channel();
+        let scrub = move || {
+            let mut row = 0;
+            loop {
+                let pause;
+                (row, pause) = match check_after(&reader, row) {
+                    Ok(Some(last)) => (last, SCRUB_PAUSE),
+                    Ok(None) => (0, SCRUB_PERIOD),
+                    Err(error) => return report(DiskEvent::Damaged(damage(error))),
+                };
+                if stopped.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
+                    return;
+                }
+            }
+        };
+        let thread = thread::Builder::new()
+            .name("scrub".to_owned())
+            .spawn(scrub)?;
+        Ok(Self { stop, thread })
+    }
+
+    pub(crate) fn stop(self) {
+        drop(self.stop);
+        self.thread.join().ok();
+    }
+}

@@ -1,0 +1,135 @@
+//! Replicas and sinks die, and the promise holds.
+
+use serde_json::json;
+
+use crate::support::{Cluster, Traffic};
+
+fn each_replica_dies_in_turn(election: &str) {
+    let mut cluster = Cluster::start(3, &["--election", election]);
+    let sinks: Vec<_> = (0..6).map(|_| cluster.subscribe(&[])).collect();
+    cluster.await_replicas("sinks", &[2, 2, 2]);
+    let traffic = Traffic::start(&cluster, "news", 500);
+    for id in [3, 2, 1] {
+        traffic.await_more(200);
+        cluster.kill(id);
+        let mut spread = [3; 3];
+        spread[id as usize - 1] = 0;
+        cluster.await_replicas("sinks", &spread);
+        cluster.await_status("a live coordinator", |s| {
+            s["coordinator"]
+                .as_u64()
+                .is_some_and(|c| c != u64::from(id))
+        });
+        traffic.await_more(200);
+        cluster.restart(id);
+        cluster.await_replicas("sinks", &[2, 2, 2]);
+    }
+    let published = traffic.finish();
+    sinks.iter().for_each(|sink| published.assert_reached(sink));
+}
+
+#[test]
+fn each_replica_dies_in_turn_under_bully() {
+    each_replica_dies_in_turn("bully");
+}
+
+#[test]
+fn each_replica_dies_in_turn_under_invitation() {
+    each_replica_dies_in_turn("invitation");
+}
+
+#[test]
+fn of_seven_the_highest_dies_and_returns() {
+    let mut cluster = Cluster::start(7, &[]);
+    cluster.await_replicas("coordinator", &[7; 7]);
+    cluster.kill(7);
+    let status = cluster.await_status("6 to win", |status| status["coordinator"] == 6);
+    assert_eq!(status["replicas"][6]["alive"], false);
+    cluster.restart(7);
+    cluster.await_replicas("coordinator", &[7; 7]);
+}
+
+fn all_die_at_once_and_one_loses_its_store(election: &str) {
+    let mut cluster = Cluster::start(3, &["--election", election]);
+    let sink = cluster.subscribe(&[]);
+    let traffic = Traffic::start(&cluster, "news", 500);
+    traffic.await_more(500);
+    cluster.kill_all();
+    sink.await_told("disconnected");
+    cluster.restart_all();
+    traffic.await_more(500);
+    let published = traffic.finish();
+    published.assert_reached(&sink);
+
+    let held = cluster.await_status("equal stores", |status| {
+        let items = |at: usize| status["replicas"][at]["items"].as_u64();
+        items(0) >= Some(published.ids.len() as u64) && items(0) == items(1) && items(1) == items(2)
+    });
+    cluster.wipe(1);
+    cluster.restart(1);
+    cluster.replicas[&1].await_told("is serving");
+    cluster.await_replicas("items", &[held["replicas"][0]["items"].as_u64(); 3]);
+    cluster.kill(2);
+    cluster.kill(3);
+    published.assert_reached(&cluster.subscribe(&["--all"]));
+}
+
+#[test]
+fn all_die_at_once_and_one_loses_its_store_under_bully() {
+    all_die_at_once_and_one_loses_its_store("bully");
+}
+
+#[test]
+fn all_die_at_once_and_one_loses_its_store_under_invitation() {
+    all_die_at_once_and_one_loses_its_store("invitation");
+}
+
+#[test]
+fn a_frozen_and_a_dead_sink_hold_up_no_other() {
+    let cluster = Cluster::start(1, &[]);
+    let [frozen, mut dead, healthy] = [(); 3].map(|()| cluster.subscribe(&[]));
+    let traffic = Traffic::start(&cluster, "news", 500);
+    frozen.await_lines(100);
+    frozen.signal("STOP");
+    dead.kill();
+    // Far more than any window or socket buffer holds.
+    let bulk =
+        (0..300).map(|n| json!({"headline": format!("Bulk {n}"), "body": "x".repeat(100_000)}));
+    cluster.publish(&[], bulk);
+    cluster.await_replicas("sinks", &[1]);
+    let published = traffic.finish();
+    let total = published.ids.len() + 300;
+    healthy.await_lines(total);
+    published.assert_reached(&healthy);
+    assert!(frozen.count() < total);
+
+    frozen.signal("CONT");
+    frozen.await_lines(total);
+    assert_eq!(frozen.field("id"), healthy.field("id"));
+}
+
+#[test]
+fn a_minority_acks_nothing() {
+    let mut cluster = Cluster::start(3, &[]);
+    let mut source = cluster.spawn(&["pub", "--json", "--timeout", "3s"]);
+    let mut stdin = source.take_stdin();
+    let mut send = |headline| {
+        std::io::Write::write_all(
+            &mut stdin,
+            format!("{}\n", json!({"headline": headline})).as_bytes(),
+        )
+        .unwrap()
+    };
+    send("With a majority");
+    source.await_lines(1);
+    cluster.kill(1);
+    cluster.kill(2);
+    send("Without one");
+    let source = source.exits(1);
+    assert_eq!(source.count(), 1);
+    source.assert_told("no majority");
+    source.assert_told("in doubt");
+
+    cluster.restart(1);
+    cluster.run(&["pub", "--headline", "With a majority again"]);
+}

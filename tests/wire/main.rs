@@ -1,0 +1,4 @@
+//! Tests of the real binary and the library, over real DDS on loopback.
+
+mod failover;
+mod support;

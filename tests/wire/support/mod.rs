@@ -1,0 +1,50 @@
+//! Starts processes, each test in domains of its own, and waits for what they print.
+
+mod cluster;
+mod process;
+mod traffic;
+
+use std::fmt::Debug;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub use cluster::{Cluster, Domain};
+pub use process::{Process, revenge};
+pub use traffic::Traffic;
+
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls until `probe` gives `Ok`. On giving up it shows the last `Err`.
+#[track_caller]
+pub fn eventually<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
+    let started = Instant::now();
+    loop {
+        match probe() {
+            Ok(value) => return value,
+            Err(state) if started.elapsed() > PATIENCE => {
+                panic!("waited in vain for {what}: {state:#?}")
+            }
+            Err(_) => std::thread::sleep(Duration::from_millis(10)),
+        }
+    }
+}
+
+/// Says that the test is skipped for want of something. In CI that is a failure.
+pub fn skip(lacking: &str) {
+    assert!(std::env::var_os("CI").is_none(), "CI lacks {lacking}");
+    eprintln!("skipped: this test needs {lacking}");
+}
+
+/// The files of one folder of `REVENGE_SAMPLES`, or none after saying so.
+pub fn samples(folder: &str) -> Vec<PathBuf> {
+    let Some(root) = std::env::var_os("REVENGE_SAMPLES") else {
+        skip("REVENGE_SAMPLES");
+        return Vec::new();
+    };
+    let entries = std::fs::read_dir(PathBuf::from(root).join(folder)).unwrap();
+    let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    files.sort();
+    assert!(!files.is_empty());
+    files
+}

@@ -153,6 +153,7 @@ impl Source {
         shared.poke();
         Ok(Pending {
             id: record.id,
+            lane,
             settled,
         })
     }
@@ -193,6 +194,7 @@ impl State {
 #[derive(Debug)]
 pub struct Pending {
     id: String,
+    pub(crate) lane: usize,
     settled: oneshot::Receiver<Settled>,
 }
 

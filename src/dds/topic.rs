@@ -1,6 +1,6 @@
 //! Which DDS topic carries which channel.
 
-use crate::protocol::address::{Address, Channel, ReplicaId};
+use crate::protocol::address::{Address, Channel, ReplicaId, partition_name};
 
 /// Random and never 0. The upper half of the addresses of a hub's clients.
 pub(super) type HubId = u32;
@@ -32,11 +32,6 @@ pub(super) fn host_of(address: Address) -> Address {
         Some(_) => address,
         None => Address(address.0 >> 32 << 32),
     }
-}
-
-/// The name of a replica's partition.
-fn partition(id: ReplicaId) -> String {
-    format!("replica-{id}")
 }
 
 impl Topic {
@@ -78,8 +73,8 @@ impl Topic {
             Self::Control => "revenge/control".to_owned(),
             Self::Signalling => "revenge/signalling".to_owned(),
             Self::Renewals => "revenge/renewals".to_owned(),
-            Self::Copies(id) => format!("revenge/copies/{}", partition(id)),
-            Self::Live(id) => format!("revenge/live/{}", partition(id)),
+            Self::Copies(id) => format!("revenge/copies/{}", partition_name(id)),
+            Self::Live(id) => format!("revenge/live/{}", partition_name(id)),
             Self::ReplicaInbox(id) => format!("{REPLICA_INBOX}{id}"),
             Self::SlotInbox(slot) => format!("{SLOT_INBOX}{slot}"),
         }

@@ -4,13 +4,15 @@ mod arguments;
 pub(super) mod inputs;
 mod tally;
 
+use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::io::IsTerminal;
 use std::pin::pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::future::{Join, OptionFuture, Ready, join, ready};
-use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
+use futures::future::OptionFuture;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
@@ -34,6 +36,27 @@ enum Sent {
     Unreadable(String),
 }
 
+/// Acks come in order within each priority.
+#[derive(Default)]
+struct Unacked([VecDeque<(Origin, Pending)>; 3]);
+
+impl Unacked {
+    /// Counts the acks that have come. Ready if there were any.
+    fn poll(&mut self, context: &mut Context<'_>, tally: &mut Tally) -> Poll<()> {
+        let mut any = Poll::Pending;
+        for lane in self.0.iter_mut().rev() {
+            while let Some((origin, pending)) = lane.front_mut()
+                && let Poll::Ready(ack) = pending.poll_unpin(context)
+            {
+                tally.count(origin, ack);
+                lane.pop_front();
+                any = Poll::Ready(());
+            }
+        }
+        any
+    }
+}
+
 pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let (qos, one) = (arguments.qos()?, arguments.one.item()?);
     let client = Client::on(vec![arguments.common.site().await?], arguments.timeout);
@@ -51,9 +74,9 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let mut tally = Tally::new(arguments.json, one.is_some());
     let (queue, mut sent) = mpsc::unbounded_channel();
     let mut sending = Some(Box::pin(send_all(&arguments, &source, one, reads, queue)));
-    let mut acks = FuturesUnordered::<Join<Ready<Origin>, Pending>>::new();
+    let mut acks = Unacked::default();
     let mut stopped = pin!(stop.asked());
-    while sending.is_some() || !sent.is_empty() || !acks.is_empty() {
+    while sending.is_some() || !sent.is_empty() || acks.0.iter().any(|lane| !lane.is_empty()) {
         let is_sending = sending.is_some();
         tokio::select! {
             biased;
@@ -61,16 +84,12 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
                 sending = None;
                 tally.interrupted = !endless;
             }
-            Some(first) = acks.next() => {
-                let rest = std::iter::from_fn(|| acks.next().now_or_never().flatten());
-                for (origin, ack) in std::iter::once(first).chain(rest) {
-                    tally.count(&origin, ack);
-                }
+            () = poll_fn(|context| acks.poll(context, &mut tally)) => {
                 tally.flush()?;
                 sending = sending.filter(|_| !tally.has_given_up());
             }
             Some(sent) = sent.recv() => match sent {
-                Sent::Item(origin, Ok(pending)) => acks.push(join(ready(origin), pending)),
+                Sent::Item(origin, Ok(pending)) => acks.0[pending.lane].push_back((origin, pending)),
                 Sent::Item(origin, Err(error)) => tally.count(&origin, Err(error)),
                 Sent::Unreadable(cause) => tally.unreadable(&cause),
             },

@@ -53,6 +53,9 @@ pub(crate) struct Entry {
     pub(crate) size: u32,
     pub(crate) status: Status,
     pub(crate) fate: Fate,
+    /// How many numbers back the author last left out an item of this session that another
+    /// replica might still accept, or 0.
+    pub(crate) left_out: u32,
 }
 
 /// Why an entry comes without its record, if it does.

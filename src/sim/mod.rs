@@ -1,1 +1,20 @@
+//! Runs the production state machines in a seeded world with a faulty network and faulty disks.
+//!
+//! `REVENGE_SEEDS=0..20000 cargo test --release --lib sim::campaign` runs more seeds, and
+//! `REVENGE_SEEDS=17` replays one.
 
+mod campaign;
+mod disk;
+mod elections;
+mod engine;
+mod hard_cases;
+mod history;
+mod node;
+mod policies;
+mod world;
+
+use std::time::Duration;
+
+const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}

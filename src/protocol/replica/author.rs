@@ -8,6 +8,7 @@ use crate::Priority;
 use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::journal::{Heads, JournalId};
 use crate::protocol::message::{Outcome, Submit};
+use crate::protocol::recent::Recent;
 use crate::protocol::record::Record;
 use crate::protocol::time::{Now, WallTime};
 
@@ -16,6 +17,8 @@ pub(super) struct Author {
     /// One for each priority. A journal exists from its first item on.
     journals: [JournalId; 3],
     stored_at: WallTime,
+    /// By session, the last number that was refused, or held in another priority.
+    left_out: Recent<u64, 4096>,
 }
 
 #[derive(Debug)]
@@ -32,6 +35,7 @@ impl Author {
         Self {
             journals: lanes.map(|priority| JournalId::new(rng.u64(..), priority)),
             stored_at: WallTime::default(),
+            left_out: Recent::default(),
         }
     }
 
@@ -63,17 +67,31 @@ impl Author {
                     // Else the items that follow could overtake the one that we skip.
                     if known.position.journal.priority() == submit.priority {
                         after.raise(known.position.journal, known.position.index);
+                    } else {
+                        *self.left_out.touch(submit.session, || 0) = number;
                     }
                     [Outcome::Duplicate, Outcome::Stored][usize::from(own)](known.version)
                 }
                 Ok((entry, Verdict::New { version })) => {
-                    let entry = Entry { version, ..entry };
+                    let back = self
+                        .left_out
+                        .get(submit.session)
+                        .map(|&n| number.saturating_sub(n));
+                    let left_out = back.and_then(|back| back.try_into().ok()).unwrap_or(0);
+                    let entry = Entry {
+                        version,
+                        left_out,
+                        ..entry
+                    };
                     log.stories.note(journal, submit.session, &entry);
                     entries.push(entry);
                     kept.push(bytes);
                     Outcome::Stored(version)
                 }
-                Err(reason) => Outcome::Refused(reason),
+                Err(reason) => {
+                    *self.left_out.touch(submit.session, || 0) = number;
+                    Outcome::Refused(reason)
+                }
             });
         }
         let batch = entries.last().map(|entry| entry.index).map(|last| {
@@ -124,6 +142,7 @@ fn judge(
         size: bytes.len() as u32,
         status: record.status,
         fate: Fate::Whole,
+        left_out: 0,
     };
     let revises = record.revises;
     let item = record.into_item(Priority::Basic);

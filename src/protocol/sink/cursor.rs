@@ -27,10 +27,11 @@ impl Numbers {
         number <= self.highest && !self.holes.iter().any(in_hole)
     }
 
-    fn insert(&mut self, number: u64) {
+    /// Numbers that a gap or the start skipped make no hole: their twins would be out of order.
+    fn insert(&mut self, number: u64, left_out: Option<u64>) {
         if number > self.highest {
-            if number > self.highest + 1 {
-                self.holes.push((self.highest + 1, number - 1));
+            if let Some(left_out) = left_out.filter(|&left_out| left_out > self.highest) {
+                self.holes.push((self.highest + 1, left_out));
             }
             self.highest = number;
         } else if let Some(at) = self
@@ -81,7 +82,7 @@ impl Cursor {
     /// The application has had this entry, or has been told why not.
     pub(super) fn note_number(&mut self, batch: &Batch, entry: &Entry) {
         let fresh = || Numbers {
-            highest: entry.number,
+            highest: 0,
             holes: Vec::new(),
         };
         let numbers = if batch.resent || self.failed_over.get(batch.session).is_some() {
@@ -90,7 +91,8 @@ impl Cursor {
         } else {
             self.sessions.touch(batch.session, fresh)
         };
-        numbers.insert(entry.number);
+        let left_out = entry.number.checked_sub(entry.left_out.into());
+        numbers.insert(entry.number, left_out.filter(|_| entry.left_out > 0));
     }
 
     pub(super) fn note_rank(&mut self, entry: &Entry) {
@@ -113,7 +115,7 @@ mod tests {
             let mut inserted = std::collections::BTreeSet::from([1]);
             for number in order {
                 prop_assert_eq!(numbers.contains(number), inserted.contains(&number));
-                numbers.insert(number);
+                numbers.insert(number, Some(number - 1));
                 inserted.insert(number);
             }
         }

@@ -102,6 +102,11 @@ impl Inbox {
         self.lanes[lane].bytes < LANE_BYTES
     }
 
+    #[cfg(test)]
+    pub(crate) fn bytes(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.bytes).sum()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.notices.is_empty() && self.lanes.iter().all(|lane| lane.queue.is_empty())
     }

@@ -1,0 +1,295 @@
+//! Random worlds under random faults. All that happens follows from the seed.
+
+use std::ops::Range;
+use std::panic::catch_unwind;
+
+use super::ms;
+use super::node::{DomainId, NodeId, Role};
+use super::world::{KEEP_ALL, World};
+use crate::protocol::election::Algorithm;
+use crate::protocol::replica::log::Retention;
+use crate::{Item, Priority, SinkQos, Start, Status};
+
+const CI_SEEDS: Range<u64> = 0..200;
+const HOUR_MS: i64 = 3_600_000;
+
+struct Campaign {
+    world: World,
+    sources: Vec<NodeId>,
+    sinks: Vec<NodeId>,
+    /// In each domain one member at most may lose its store: a minority.
+    wipeable: Vec<NodeId>,
+    /// The last version of stories that may still be corrected, with their source.
+    stories: Vec<(NodeId, Item)>,
+    headlines: u64,
+}
+
+impl Campaign {
+    fn new(seed: u64) -> Self {
+        let mut world = World::new(seed);
+        let mut rng = world.rng.fork();
+        world.network.loss = *pick(&mut rng, &[0.0, 0.0, 0.01, 0.1, 0.25]);
+        world.network.duplication = *pick(&mut rng, &[0.0, 0.05]);
+        world.network.straggling = *pick(&mut rng, &[0.0, 0.02, 0.1]);
+        world.history.allows_gaps = rng.u8(..4) == 0;
+        world.history.allows_orphans = rng.u8(..3) == 0;
+        let count = *pick(&mut rng, &[1, 1, 1, 2, 2, 3]);
+        for _ in 0..count {
+            let size = *pick(
+                &mut rng,
+                if count == 1 {
+                    &[2, 3, 3, 3, 5]
+                } else {
+                    &[1, 3, 3]
+                },
+            );
+            let short = [
+                Retention {
+                    bytes: rng.u64(2_000..30_000),
+                    ..KEEP_ALL
+                },
+                Retention {
+                    age: ms(rng.u64(300..3000)),
+                    ..KEEP_ALL
+                },
+            ];
+            let retention = if world.history.allows_gaps {
+                *pick(&mut rng, &short)
+            } else {
+                KEEP_ALL
+            };
+            world.add_domain(
+                size,
+                *pick(&mut rng, &[Algorithm::Bully, Algorithm::Invitation]),
+                retention,
+            );
+        }
+        // A chain, and then perhaps a twin relay or the one that closes a ring.
+        for domain in 1..count {
+            world.add(Role::Relay, &[domain - 1, domain]);
+        }
+        if count > 1 && rng.bool() {
+            world.add(Role::Relay, &[count - 1, 0]);
+        }
+        let large = world.domains.iter().filter(|replicas| replicas.len() >= 3);
+        let mut campaign = Self {
+            wipeable: large.map(|replicas| *pick(&mut rng, replicas)).collect(),
+            sources: (0..2)
+                .map(|_| world.add_source(rng.usize(..count)))
+                .collect(),
+            world,
+            sinks: Vec::new(),
+            stories: Vec::new(),
+            headlines: 0,
+        };
+        (0..2).for_each(|_| campaign.add_sink());
+        for node in &mut campaign.world.nodes {
+            node.skew_ms = rng.i64(-HOUR_MS..HOUR_MS);
+        }
+        campaign
+    }
+
+    fn add_sink(&mut self) {
+        let rng = &mut self.world.rng;
+        let mut domains: Vec<DomainId> = (0..self.world.domains.len()).collect();
+        rng.shuffle(&mut domains);
+        domains.truncate(rng.usize(1..=domains.len()));
+        let mut qos = SinkQos {
+            start: *pick(
+                rng,
+                &[
+                    Start::Now,
+                    Start::All,
+                    Start::All,
+                    Start::Last(5),
+                    Start::Since(ms(500)),
+                ],
+            ),
+            filter_at_replica: rng.u8(..4) == 0,
+            latest_only: rng.u8(..4) == 0,
+            ..SinkQos::default()
+        };
+        if rng.u8(..3) == 0 {
+            qos.filter.topics.push("sport".into());
+        }
+        self.sinks.push(self.world.add_sink(&domains, qos));
+    }
+
+    fn publish(&mut self) {
+        let rng = &mut self.world.rng;
+        let (source, mut item) = if !self.stories.is_empty() && rng.u8(..8) == 0 {
+            let (source, mut item) = self.stories.swap_remove(rng.usize(..self.stories.len()));
+            item.version += 1;
+            item.status = *pick(
+                rng,
+                &[
+                    Status::Usable,
+                    Status::Usable,
+                    Status::Withheld,
+                    Status::Canceled,
+                ],
+            );
+            (source, item)
+        } else {
+            let mut item = Item::new("").with_id(format!("story {}", self.headlines));
+            item.version = 1;
+            (
+                *pick(rng, &self.sources),
+                item.with_topic(*pick(rng, &["sport", "weather"])),
+            )
+        };
+        self.headlines += 1;
+        item.headline = format!("{} v{} #{}", item.id, item.version, self.headlines);
+        item.priority = *pick(
+            rng,
+            &[
+                Priority::Basic,
+                Priority::Basic,
+                Priority::Silver,
+                Priority::Gold,
+            ],
+        );
+        item.body = "x".repeat(if rng.u8(..50) == 0 { 70_000 } else { 10 });
+        if item.status != Status::Canceled && rng.u8(..4) == 0 {
+            self.stories.push((source, item.clone()));
+        }
+        self.world.publish(source, item);
+    }
+
+    fn disturb(&mut self) {
+        let world = &mut self.world;
+        let mut rng = world.rng.fork();
+        let (node, other) = (
+            rng.usize(..world.nodes.len()),
+            rng.usize(..world.nodes.len()),
+        );
+        let domain = pick(&mut rng, &world.domains).clone();
+        // Sources write to the highest replica first, so its death is the telling one.
+        let replica = if rng.bool() {
+            domain[domain.len() - 1]
+        } else {
+            *pick(&mut rng, &domain)
+        };
+        let sink = *pick(&mut rng, &self.sinks);
+        match rng.u8(..16) {
+            0 => world.stop(node),
+            1 | 2 => world.stop(replica),
+            3 => domain.iter().for_each(|&replica| world.stop(replica)),
+            4 => world.pause(node, ms(rng.u64(100..3000))),
+            5 => world
+                .network
+                .cuts
+                .extend([(node, other), (replica, node), (other, replica)]),
+            6 => world.split(&[replica, node, other][..rng.usize(1..=3)]),
+            7 => world.nodes[replica].disk.full = true,
+            8 if world.history.allows_orphans && !self.wipeable.is_empty() => {
+                world.wipe(*pick(&mut rng, &self.wipeable));
+            }
+            9 => {
+                let mut order: Vec<_> = (0..world.nodes[sink].domains.len()).collect();
+                rng.shuffle(&mut order);
+                world.roam(sink, order);
+            }
+            10 => world.nodes[sink].reads ^= true,
+            11 if self.sinks.len() < 4 => self.add_sink(),
+            12 => {
+                world.network.cuts.clear();
+                world
+                    .nodes
+                    .iter_mut()
+                    .for_each(|node| node.disk.full = false);
+            }
+            _ => {
+                for id in 0..world.nodes.len() {
+                    if world.nodes[id].running.is_none() && rng.u8(..4) > 0 {
+                        // A durable sink may wake in another domain.
+                        rng.shuffle(&mut world.nodes[id].domains);
+                        world.start(id);
+                    }
+                }
+            }
+        }
+    }
+
+    fn run(mut self) -> World {
+        self.world.run_for(ms(600));
+        for _ in 0..self.world.rng.u32(60..300) {
+            for _ in 0..*pick(&mut self.world.rng, &[0, 1, 1, 1, 5]) {
+                self.publish();
+            }
+            let pause = ms(self.world.rng.u64(..50));
+            self.world
+                .run_for(pause / if pause < ms(10) { 5 } else { 1 });
+            if self.world.rng.u8(..8) == 0 {
+                self.disturb();
+            }
+        }
+        // One sink may stay stuck to the end, and must hold up no other.
+        for &sink in &self.sinks[1..] {
+            self.world.nodes[sink].reads = true;
+        }
+        self.world.finish();
+        self.world
+    }
+}
+
+fn pick<'a, T>(rng: &mut fastrand::Rng, among: &'a [T]) -> &'a T {
+    &among[rng.usize(..among.len())]
+}
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("REVENGE_SEEDS") else {
+        return CI_SEEDS;
+    };
+    match text.split_once("..") {
+        Some((from, to)) => from.parse().unwrap()..to.parse().unwrap(),
+        None => text.parse().unwrap()..text.parse::<u64>().unwrap() + 1,
+    }
+}
+
+#[test]
+fn the_promises_hold_for_every_seed() {
+    let (mut failed, mut acked, mut delivered) = (Vec::new(), 0, 0);
+    for seed in seeds() {
+        match catch_unwind(|| Campaign::new(seed).run().history) {
+            Ok(history) => {
+                acked += history.acked();
+                delivered += history
+                    .readers
+                    .values()
+                    .map(|r| r.items.len())
+                    .sum::<usize>();
+            }
+            Err(_) => {
+                eprintln!("seed {seed} failed; replay it with REVENGE_SEEDS={seed}");
+                failed.push(seed);
+            }
+        }
+        assert!(
+            failed.len() < 10,
+            "the seeds {failed:?} failed, and the rest were not run"
+        );
+    }
+    println!(
+        "seeds {:?}: {acked} items acked, {delivered} delivered",
+        seeds()
+    );
+    assert!(failed.is_empty(), "the seeds {failed:?} failed");
+    assert!(acked > 0 && delivered > 0);
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let trace = |seed| {
+        let world = Campaign::new(seed).run();
+        let items: Vec<_> = world
+            .history
+            .readers
+            .into_values()
+            .map(|r| r.items)
+            .collect();
+        (world.scheduled, items)
+    };
+    assert!(trace(3) == trace(3));
+    assert!(trace(3) != trace(4));
+}

@@ -1,0 +1,245 @@
+//! What was published, acked and handed over, and the promises that it is judged by.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::disk::Disk;
+use super::node::NodeId;
+use crate::protocol::message::Outcome;
+use crate::protocol::record::Record;
+use crate::protocol::sink::Sink;
+use crate::protocol::source::Settled;
+use crate::protocol::time::Moment;
+use crate::{Event, Item, Notice, Priority, SinkQos, Start, Status};
+
+/// Three lanes, each with its limit, a reply and a stash.
+const MAX_INBOX_BYTES: usize = 12 << 20;
+
+struct Published {
+    /// The source, and which run of it.
+    source: (NodeId, u64),
+    item: Item,
+    content: (u64, u64),
+    settled: Option<Settled>,
+}
+
+#[derive(Default)]
+pub(super) struct Reader {
+    topics: Vec<String>,
+    /// It is owed the items from this ticket on.
+    owed_from: Option<usize>,
+    /// Its policies may drop what it is owed, with a notice.
+    may_skip: bool,
+    pub(super) items: Vec<(Moment, Item)>,
+    pub(super) notices: Vec<(Moment, Notice)>,
+    tickets: BTreeSet<usize>,
+    latest: BTreeMap<((NodeId, u64), Priority), usize>,
+    versions: BTreeMap<String, u32>,
+}
+
+#[derive(Default)]
+pub(super) struct History {
+    published: Vec<Published>,
+    tickets: BTreeMap<String, usize>,
+    pub(super) readers: BTreeMap<NodeId, Reader>,
+    /// Retention is short, or a sink best-effort, so gaps are no fault.
+    pub(super) allows_gaps: bool,
+    /// A store was lost, so a majority may lack an acked item for a while.
+    pub(super) allows_orphans: bool,
+    pub(super) orphaned: bool,
+}
+
+impl Reader {
+    pub(super) fn headlines(&self) -> Vec<&str> {
+        self.items
+            .iter()
+            .map(|(_, item)| &item.headline[..])
+            .collect()
+    }
+
+    pub(super) fn told(&self) -> Vec<String> {
+        self.notices
+            .iter()
+            .map(|(_, notice)| notice.to_string())
+            .collect()
+    }
+
+    /// How many items it was told it would not get: through gaps, and by design.
+    pub(super) fn excused(&self) -> (u64, u64) {
+        self.notices
+            .iter()
+            .fold((0, 0), |(gaps, skips), (_, notice)| match notice {
+                Notice::Gap { count } => (gaps + count, skips),
+                Notice::Skipped { count, .. } => (gaps, skips + count),
+                Notice::Dropped { .. } => (gaps, skips + 1),
+                _ => (gaps, skips),
+            })
+    }
+
+    fn wants(&self, item: &Item) -> bool {
+        let topic_fits = item.topics.iter().any(|topic| self.topics.contains(topic));
+        self.topics.is_empty() || topic_fits || item.status != Status::Usable
+    }
+}
+
+impl History {
+    pub(super) fn add_reader(&mut self, sink: NodeId, qos: &SinkQos) {
+        let reader = Reader {
+            topics: qos.filter.topics.clone(),
+            // With retention, "all" is whatever is left at the start.
+            owed_from: (qos.start == Start::All && !self.allows_gaps).then_some(0),
+            may_skip: qos.min_separation.is_some() && !qos.paced,
+            ..Reader::default()
+        };
+        self.readers.insert(sink, reader);
+    }
+
+    pub(super) fn published(
+        &mut self,
+        node: NodeId,
+        run: u64,
+        item: Item,
+        record: &Record,
+    ) -> usize {
+        let ticket = self.published.len();
+        self.tickets.entry(item.headline.clone()).or_insert(ticket);
+        self.published.push(Published {
+            source: (node, run),
+            item,
+            content: (record.story(), record.digest()),
+            settled: None,
+        });
+        ticket
+    }
+
+    pub(super) fn outcome(&self, ticket: usize) -> Option<&Settled> {
+        self.published[ticket].settled.as_ref()
+    }
+
+    pub(super) fn acked(&self) -> usize {
+        self.published
+            .iter()
+            .filter(|published| is_acked(published))
+            .count()
+    }
+
+    pub(super) fn settled(&mut self, ticket: usize, how: Settled, disks: &[&Disk]) {
+        let published = &mut self.published[ticket];
+        assert_eq!(
+            published.settled.replace(how),
+            None,
+            "an item was settled twice"
+        );
+        let holders = disks
+            .iter()
+            .filter(|disk| disk.ever_held.contains(&published.content))
+            .count();
+        assert!(
+            !is_acked(published) || holders > disks.len() / 2,
+            "promise 1: {} was acked while on {holders} of {} disks",
+            published.item.headline,
+            disks.len()
+        );
+    }
+
+    pub(super) fn watch(&mut self, id: NodeId, sink: &Sink) {
+        assert!(
+            sink.inbox.bytes() <= MAX_INBOX_BYTES,
+            "promise 5: sink {id} holds too much"
+        );
+        if sink.has_cursor() {
+            self.readers
+                .get_mut(&id)
+                .unwrap()
+                .owed_from
+                .get_or_insert(self.published.len());
+        }
+    }
+
+    pub(super) fn handed_over(&mut self, sink: NodeId, time: Moment, event: Event) {
+        let reader = self.readers.get_mut(&sink).unwrap();
+        let item = match event {
+            Event::Item(item) => item,
+            Event::Notice(notice) => return reader.notices.push((time, notice)),
+        };
+        let (headline, ticket) = (&item.headline, self.tickets[&item.headline]);
+        let published = &self.published[ticket];
+        assert_eq!(
+            (&item.id, &item.body),
+            (&published.item.id, &published.item.body)
+        );
+        assert!(
+            reader.wants(&item),
+            "sink {sink} got {headline} against its filter"
+        );
+        assert!(
+            reader.tickets.insert(ticket),
+            "promise 2: sink {sink} got {headline} twice"
+        );
+        let before = reader
+            .latest
+            .insert((published.source, item.priority), ticket);
+        assert!(
+            before < Some(ticket) || self.orphaned,
+            "promise 3: sink {sink} got {headline} after {}",
+            self.published[before.unwrap()].item.headline
+        );
+        let newest = reader.versions.insert(item.id.clone(), item.version);
+        assert!(
+            newest <= Some(item.version),
+            "sink {sink} got {headline} after a later version"
+        );
+        reader.items.push((time, item));
+    }
+
+    /// For when all is quiet.
+    pub(super) fn judge(&self, reads: impl Fn(NodeId) -> bool) {
+        assert!(
+            self.allows_orphans || !self.orphaned,
+            "a source was orphaned with no store lost"
+        );
+        let mut last_versions = BTreeMap::new();
+        for Published { item, .. } in &self.published {
+            last_versions.insert(&item.id, &item.headline);
+        }
+        for (&sink, reader) in self.readers.iter().filter(|&(&sink, _)| reads(sink)) {
+            let owed = self.published.iter().skip(reader.owed_from.unwrap());
+            let missing: Vec<_> = owed
+                .filter(|published| is_acked(published) && reader.wants(&published.item))
+                .map(|published| &published.item)
+                .filter(|item| !reader.tickets.contains(&self.tickets[&item.headline]))
+                .collect();
+            let skippable = |item: &Item| {
+                reader.may_skip
+                    || item.expires.is_some()
+                    || *last_versions[&item.id] != item.headline
+            };
+            let lost: Vec<_> = missing
+                .iter()
+                .filter(|i| !skippable(i))
+                .map(|i| &i.headline)
+                .collect();
+            let (gaps, skips) = reader.excused();
+            assert!(
+                self.allows_gaps || gaps == 0,
+                "promise 2: sink {sink} met a gap within retention"
+            );
+            assert!(
+                lost.len() as u64 <= gaps,
+                "promise 2: sink {sink} silently lost {lost:?}"
+            );
+            assert!(
+                missing.len() as u64 <= gaps + skips,
+                "promise 2: sink {sink} was not told of {missing:?}"
+            );
+        }
+    }
+}
+
+fn is_acked(published: &Published) -> bool {
+    matches!(
+        published.settled,
+        Some(Settled::Answered(
+            Outcome::Stored(_) | Outcome::Duplicate(_)
+        ))
+    )
+}

@@ -235,7 +235,8 @@ impl<T> Source<T> {
         {
             self.contacts.distrust(now, replica);
         }
-        let chosen = self.contacts.writer(now, self.replica);
+        // With nothing in flight a move is free.
+        let chosen = self.contacts.writer(now, moved_at.and(self.replica));
         if chosen == self.replica {
             return;
         }

@@ -184,6 +184,7 @@ fn one_replica_refuses_what_another_then_accepts() {
         ..Item::new(headline).with_id("id")
     };
     let rival = world.add_source(0);
+    world.run_for(ms(300));
     world.publish(rival, version_1("rival"));
     world.run_until("the rival", |world| headlines(world, sink) == ["rival"]);
     world.stop(rival);

@@ -1,4 +1,10 @@
 //! Tests of the real binary and the library, over real DDS on loopback.
 
+mod cli;
 mod failover;
+mod feeds;
+mod library;
+mod policies;
+mod relays;
+mod stories;
 mod support;

@@ -218,7 +218,7 @@ fn bad_input_is_named_and_what_came_before_stays_acked() {
     let largest = json!({"id": "big", "headline": "Large", "body": "é".repeat(524_000)});
     let too_large = json!({"headline": "Too large", "body": "x".repeat(1 << 20)});
     for (bad, cause) in [
-        ("{\"headline\": 7}".to_owned(), "string"),
+        (json!({"body": "x"}).to_string(), "headline"),
         (too_large.to_string(), "1048576"),
     ] {
         let source = cluster

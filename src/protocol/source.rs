@@ -179,7 +179,7 @@ impl<T> Source<T> {
     pub(crate) fn publish(&mut self, now: Now, priority: Priority, record: Vec<u8>, ticket: T) {
         let lane = &mut self.lanes[priority.lane()];
         if lane.is_idle() {
-            lane.moved_at = now.steady + self.qos.batch_wait.unwrap_or_default();
+            lane.moved_at = now.steady;
         }
         lane.queued_bytes += record.len() + ENTRY_BYTES;
         let at = now.steady;
@@ -277,6 +277,10 @@ impl<T> Source<T> {
     fn advance_lane(&mut self, now: Now, priority: Priority) {
         let (index, reliable) = (priority.lane(), self.is_reliable());
         let lane = &mut self.lanes[index];
+        // Items that only wait for company are not waiting for a replica.
+        if lane.flights.is_empty() && self.replica.is_some() {
+            lane.moved_at = now.steady;
+        }
         if !lane.is_idle() && now.since(lane.moved_at) >= self.timeout {
             let obstacle = self.contacts.obstacle(now);
             let unsent = lane

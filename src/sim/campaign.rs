@@ -278,6 +278,14 @@ fn the_promises_hold_for_every_seed() {
     assert!(acked > 0 && delivered > 0);
 }
 
+/// A gap that let later items overtake earlier ones; a pause that orphaned a source.
+#[test]
+fn seeds_that_once_failed() {
+    for seed in [372, 1764] {
+        Campaign::new(seed).run();
+    }
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     let trace = |seed| {

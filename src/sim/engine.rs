@@ -83,7 +83,11 @@ impl World {
         let mut settled = Vec::new();
         match node.running.as_mut().unwrap() {
             Running::Replica(replica) => {
-                assert_eq!(replica.halt, None, "node {id} halted");
+                assert!(
+                    replica.halt.is_none() || node.stray,
+                    "node {id}: {:?}",
+                    replica.halt
+                );
                 node.disk.unsynced.extend(replica.take_writes());
             }
             Running::Source(source) => settled = std::mem::take(&mut source.settled),

@@ -8,6 +8,7 @@ use super::node::{NodeId, Role};
 use super::world::{KEEP_ALL, World};
 use crate::protocol::election::Algorithm;
 use crate::protocol::message::{Message, Outcome};
+use crate::protocol::replica::Config;
 use crate::protocol::replica::log::Retention;
 use crate::protocol::source::Settled;
 use crate::{Item, Priority, Start, Status};
@@ -333,6 +334,29 @@ fn two_coordinators_lose_and_repeat_nothing() {
             .iter()
             .all(|&sink| headlines(&world, sink).len() == 100)
     );
+}
+
+#[test]
+fn an_older_stray_replica_gives_way_to_a_working_domain() {
+    let mut world = World::new(17);
+    let alone = Config {
+        id: 9,
+        members: vec![9],
+        algorithm: Algorithm::Bully,
+        retention: KEEP_ALL,
+    };
+    let stray = world.add(Role::Replica(alone), &[0]);
+    world.nodes[stray].stray = true;
+    world.run_for(ms(1000));
+    world.add_three();
+    world.split(&[stray]);
+    world.run_for(ms(6000));
+    world.network.cuts.clear();
+    world.run_until("the stray to go", |world| {
+        world.replica(stray).halt.is_some()
+    });
+    world.run_for(ms(2000));
+    assert_eq!(world.coordinator(0), Some(3));
 }
 
 #[test]

@@ -40,6 +40,8 @@ pub(super) struct Node {
     pub(super) skew_ms: i64,
     /// For a sink: its application takes events.
     pub(super) reads: bool,
+    /// For a replica: it does not belong in its domain, and may halt.
+    pub(super) stray: bool,
     pub(super) running: Option<Running>,
     /// Counts starts, so that what was meant for an earlier run is dropped.
     pub(super) run: u64,
@@ -58,6 +60,7 @@ impl Node {
             disk: Disk::default(),
             skew_ms: 0,
             reads: true,
+            stray: false,
             running: None,
             run: 0,
             address: Address(0),

@@ -12,6 +12,9 @@ use crate::protocol::recent::Recent;
 use crate::protocol::record::Record;
 use crate::protocol::time::{Now, WallTime};
 
+/// A session that has been through more journals than this starts its list afresh.
+const MAX_REPEATED: usize = 16;
+
 #[derive(Debug)]
 pub(super) struct Author {
     /// One for each priority. A journal exists from its first item on.
@@ -95,7 +98,11 @@ impl Author {
             });
         }
         let batch = entries.last().map(|entry| entry.index).map(|last| {
-            let mut earlier = std::mem::take(after);
+            // Every batch repeats it, since retention may replace the first by a gap, which has none.
+            let mut earlier = after.clone();
+            if after.len() > MAX_REPEATED {
+                *after = Heads::default();
+            }
             earlier.remove(journal);
             after.raise(journal, last);
             rests_on.raise(journal, last);

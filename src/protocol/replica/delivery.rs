@@ -1,6 +1,7 @@
 //! The requests of readers that are not answered yet.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use super::locating::Locating;
 use super::log::Log;
@@ -14,7 +15,9 @@ use crate::protocol::time::{LONG_POLL, Moment, Now};
 
 /// Room for tens of thousands of ordinary pulls.
 const MAX_OPEN_BYTES: usize = 16 << 20;
-const MAX_SEARCHES: usize = 4096;
+const MAX_SEARCHES: usize = 64;
+/// A sink repeats its question until it is answered, so one that does not has gone.
+const SEARCH_LEASE: Duration = Duration::from_secs(3);
 /// One turn sends about this much. Then writes have theirs.
 const TURN_BYTES: usize = 512 << 10;
 
@@ -27,13 +30,20 @@ struct Open {
     due: bool,
 }
 
+#[derive(Debug)]
+struct Search {
+    sink: Address,
+    asked_at: Moment,
+    locating: Locating,
+}
+
 /// Each reader has one pull open at most, and they are served in turn.
 #[derive(Debug, Default)]
 pub(super) struct Delivery {
     open: BTreeMap<Address, Open>,
     open_bytes: usize,
     due: VecDeque<Address>,
-    searches: VecDeque<(Address, Locating)>,
+    searches: VecDeque<Search>,
 }
 
 impl Delivery {
@@ -81,13 +91,41 @@ impl Delivery {
 
     pub(super) fn locate(
         &mut self,
+        now: Now,
         log: &Log,
-        from: Address,
+        sink: Address,
         locate: &Locate,
+        out: &mut Outbox,
     ) -> Result<(), Damage> {
-        let asked_before = self.searches.iter().any(|(sink, _)| *sink == from);
-        if !asked_before && self.searches.len() < MAX_SEARCHES {
-            self.searches.push_back((from, Locating::new(log, locate)?));
+        if let Some(search) = self.searches.iter_mut().find(|search| search.sink == sink) {
+            search.asked_at = now.steady;
+        } else if locate.last == 0 || self.searches.len() < MAX_SEARCHES {
+            let (asked_at, locating) = (now.steady, Locating::new(log, locate)?);
+            self.search(
+                now,
+                log,
+                Search {
+                    sink,
+                    asked_at,
+                    locating,
+                },
+                out,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn search(
+        &mut self,
+        now: Now,
+        log: &Log,
+        mut search: Search,
+        out: &mut Outbox,
+    ) -> Result<(), Damage> {
+        match search.locating.step(now, log)? {
+            Some(located) => out.reply(search.sink, Message::Located(located)),
+            None if now.since(search.asked_at) < SEARCH_LEASE => self.searches.push_back(search),
+            None => {}
         }
         Ok(())
     }
@@ -126,12 +164,9 @@ impl Delivery {
                 out.reply(reader, message);
             }
         }
-        if let Some((sink, mut search)) = self.searches.pop_front() {
-            match search.step(now, log)? {
-                Some(located) => out.reply(sink, Message::Located(located)),
-                None => self.searches.push_back((sink, search)),
-            }
+        match self.searches.pop_front() {
+            Some(search) => self.search(now, log, search, out),
+            None => Ok(()),
         }
-        Ok(())
     }
 }

@@ -22,8 +22,9 @@ const MAX_WAITING_BYTES: usize = 8 << 20;
 const MAX_OPEN_SUBMISSIONS: usize = 1024;
 /// Writes stop at this much unsynced news: basic first, so that gold finds room.
 const MAX_UNSYNCED_BYTES: [u64; 3] = [4 << 20, 6 << 20, 8 << 20];
-/// By then a live peer that holds an `after` has announced it.
-const ORPHAN_WAIT: Duration = Duration::from_secs(2);
+/// By then a live peer that holds an `after` has announced it. Counted in beacon periods, which
+/// stand still while we are paused.
+const ORPHAN_SWEEPS: u32 = 20;
 
 #[derive(Debug)]
 struct Session {
@@ -34,6 +35,8 @@ struct Session {
     heard_at: Moment,
     /// When it last wrote anything, or began.
     moved_at: Moment,
+    /// For how many sweeps in a row a majority has lacked its `after`.
+    adrift: u32,
     waiting: BTreeMap<u64, Submit>,
     /// Written, with what each ack rests on.
     unacked: VecDeque<(Heads, Acked)>,
@@ -73,6 +76,7 @@ impl Ingest {
             after: Heads::default(),
             heard_at: now.steady,
             moved_at: now.steady,
+            adrift: 0,
             waiting: BTreeMap::new(),
             unacked: VecDeque::new(),
             acked: VecDeque::new(),
@@ -175,11 +179,9 @@ impl Ingest {
                 log.heads.holds(position)
                     || peers.roster.alive(now).any(|s| s.heads.holds(position))
             };
-            if !quorum {
-                session.moved_at = now.steady;
-            }
-            let orphaned = now.since(session.moved_at) > ORPHAN_WAIT
-                && !session.after.iter().all(anyone_holds);
+            let lacking = quorum && !session.after.iter().all(anyone_holds);
+            session.adrift = if lacking { session.adrift + 1 } else { 0 };
+            let orphaned = session.adrift > ORPHAN_SWEEPS;
             if orphaned {
                 out.reply(session.source, Message::Orphaned(id));
             }

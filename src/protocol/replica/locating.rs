@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::log::Log;
 use super::shelf::Damage;
+use crate::Status;
 use crate::news::filter::Matcher;
 use crate::protocol::batch::Fate;
 use crate::protocol::journal::{Heads, JournalId, Position};
@@ -76,7 +77,7 @@ impl Locating {
             for (entry, record) in batch.iter().collect::<Vec<_>>().into_iter().rev() {
                 let item = batch
                     .open(entry, record)
-                    .filter(|_| entry.fate == Fate::Whole);
+                    .filter(|_| entry.fate == Fate::Whole && entry.status == Status::Usable);
                 if item.is_some_and(|(i, _)| self.matcher.passes(&i) && !has_expired(&i, now.wall))
                     && self.counted.insert((batch.session, entry.number))
                 {

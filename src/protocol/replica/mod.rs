@@ -201,7 +201,10 @@ impl Replica {
                     self.balance.assign(now, from, &fit, &mut self.out);
                 }
             }
-            Message::Locate(locate) => self.delivery.locate(&self.log, from, locate)?,
+            Message::Locate(locate) => {
+                self.delivery
+                    .locate(now, &self.log, from, locate, &mut self.out)?
+            }
             Message::Fetch(position) if self.log.heads.holds(*position) => {
                 let batch = reading::fetch(&self.log, *position)?;
                 self.out.reply(from, Message::Fetched(batch));

@@ -13,6 +13,7 @@ use crate::protocol::time::{Moment, Now, PEER_PATIENCE, millis};
 
 /// The last beacons of our own previous run may still be on their way, but not for this long.
 const DISPUTE: Duration = Duration::from_millis(250);
+const NEWCOMER: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub(super) struct Peers {
@@ -47,7 +48,8 @@ impl Peers {
         id != self.id && self.members.contains(&id)
     }
 
-    /// Of two replicas that disagree the younger must go. Returns the cause if that is us.
+    /// Of two replicas that disagree one must go: a newcomer, or else the one with fewer peers, or
+    /// else the younger. Returns the cause if that is us.
     pub(super) fn dispute(
         &mut self,
         now: Now,
@@ -69,7 +71,13 @@ impl Peers {
         let lasted = beacon.uptime_ms.saturating_sub(dispute.first_uptime_ms);
         // Its uptime is a little old by now, so two of one age may both stay: both then say so.
         let younger = millis(uptime) <= beacon.uptime_ms;
-        (lasted >= millis(DISPUTE) && younger).then(|| dispute.cause.clone())
+        let newcomer = millis(uptime).min(beacon.uptime_ms) < millis(NEWCOMER);
+        let company = self.roster.alive(now).count();
+        let yields = match company.cmp(&beacon.hears.len()) {
+            order if newcomer || order.is_eq() => younger,
+            order => order.is_lt(),
+        };
+        (lasted >= millis(DISPUTE) && yields).then(|| dispute.cause.clone())
     }
 
     pub(super) fn disputes(&self, now: Now) -> impl Iterator<Item = &String> {

@@ -32,6 +32,9 @@ pub(super) struct Arguments {
     /// Fail if no replica is heard in this time
     #[arg(long, value_name = "D", default_value = "3s", value_parser = period)]
     timeout: Duration,
+    /// Fail unless this replica is up and takes writes, as a health check
+    #[arg(long, value_name = "ID", conflicts_with = "watch")]
+    require: Option<u32>,
     #[command(flatten)]
     common: Common,
 }
@@ -79,6 +82,13 @@ async fn show(arguments: &Arguments, observer: &Observer) -> Outcome {
             let cause = status.state.troubles.join("; ");
             return Err(Failure::Failed(format!(
                 "in domain {domain} on {place}, {cause}"
+            )));
+        }
+        let is_up =
+            |id| (status.state.replicas.iter()).any(|r| r.id == id && r.alive && r.writable);
+        if let Some(id) = arguments.require.filter(|&id| !is_up(id)) {
+            return Err(Failure::Failed(format!(
+                "replica {id} is silent or takes no writes"
             )));
         }
         if !arguments.watch {

@@ -1,0 +1,141 @@
+# Two sites that only the relays join: north is DDS domain 1, south is domain 2.
+# docs/docker.md has a walkthrough and the settings.
+
+x-container: &container
+  image: ${REVENGE_IMAGE:-revenge:local}
+  pull_policy: never # north-1 builds it
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-north: &north
+  REVENGE_DOMAIN: "1"
+  REVENGE_INTERFACE: &north-subnet ${REVENGE_NORTH:-10.201.1.0/24}
+
+x-south: &south
+  REVENGE_DOMAIN: "2"
+  REVENGE_INTERFACE: &south-subnet ${REVENGE_SOUTH:-10.201.2.0/24}
+
+x-both: &both
+  REVENGE_DOMAIN: "1,2"
+  REVENGE_INTERFACE: ${REVENGE_NORTH:-10.201.1.0/24},${REVENGE_SOUTH:-10.201.2.0/24}
+
+x-replica: &replica
+  <<: *container
+  command: replica --members 1,2,3 --data /data
+  healthcheck:
+    test: revenge status --require "$$REVENGE_ID"
+    interval: 10s
+    timeout: 10s
+    retries: 3
+
+x-relay: &relay
+  <<: *container
+  command: relay
+  environment: *both
+  networks: [north, south]
+
+# With exec, SIGTERM reaches revenge, which waits for its last acks.
+x-source: &source
+  <<: *container
+  entrypoint:
+    - bash
+    - -c
+    - |
+      bulletins() {
+        local run=$$REVENGE_SOURCE-$$EPOCHSECONDS n=0
+        while ((++n)); do
+          echo "{\"id\": \"$$run-$$n\", \"headline\": \"Bulletin $$run-$$n\"}" || return
+        done
+      }
+      exec revenge pub --json --rate "${REVENGE_RATE:-1}" --timeout 1h < <(bulletins)
+
+x-sink: &sink
+  <<: *container
+  command: sub --all --durable /data/cursor
+
+services:
+  north-1:
+    <<: *replica
+    pull_policy: build
+    build:
+      context: .
+      args:
+        BUILDER_IMAGE: ${REVENGE_BUILDER_IMAGE:-rust:1.95-bookworm}
+        RUNTIME_IMAGE: ${REVENGE_RUNTIME_IMAGE:-debian:bookworm-slim}
+        CARGO_PROFILE: ${REVENGE_CARGO_PROFILE:-release}
+        CARGO_FLAGS: ${REVENGE_CARGO_FLAGS:-}
+    environment: { <<: *north, REVENGE_ID: "1" }
+    networks: [north]
+    volumes: ["north-1:/data"]
+  north-2:
+    <<: *replica
+    environment: { <<: *north, REVENGE_ID: "2" }
+    networks: [north]
+    volumes: ["north-2:/data"]
+  north-3:
+    <<: *replica
+    environment: { <<: *north, REVENGE_ID: "3" }
+    networks: [north]
+    volumes: ["north-3:/data"]
+  north-source:
+    <<: *source
+    environment: { <<: *north, REVENGE_SOURCE: north }
+    networks: [north]
+
+  south-1:
+    <<: *replica
+    environment: { <<: *south, REVENGE_ID: "1" }
+    networks: [south]
+    volumes: ["south-1:/data"]
+  south-2:
+    <<: *replica
+    environment: { <<: *south, REVENGE_ID: "2" }
+    networks: [south]
+    volumes: ["south-2:/data"]
+  south-3:
+    <<: *replica
+    environment: { <<: *south, REVENGE_ID: "3" }
+    networks: [south]
+    volumes: ["south-3:/data"]
+  south-source:
+    <<: *source
+    environment: { <<: *south, REVENGE_SOURCE: south }
+    networks: [south]
+
+  relay-1: *relay
+  relay-2: *relay
+
+  fixed-sink:
+    <<: *sink
+    environment: *south
+    networks: [south]
+    volumes: ["fixed-sink:/data"]
+  mobile-sink:
+    <<: *sink
+    environment: *both
+    networks: [north]
+    volumes: ["mobile-sink:/data"]
+
+networks:
+  north:
+    internal: true
+    ipam:
+      config:
+        - subnet: *north-subnet
+  south:
+    internal: true
+    ipam:
+      config:
+        - subnet: *south-subnet
+
+volumes:
+  north-1:
+  north-2:
+  north-3:
+  south-1:
+  south-2:
+  south-3:
+  fixed-sink:
+  mobile-sink:

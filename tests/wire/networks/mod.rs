@@ -1,0 +1,69 @@
+//! A sink whose networks and addresses come and go.
+
+mod hosts;
+
+use tempfile::TempDir;
+
+use self::hosts::{Hosts, SUBNETS};
+use crate::support::{Process, Traffic, skip};
+
+const DOMAINS: [&str; 2] = ["--domain=1", "--domain=2"];
+
+#[test]
+fn a_sink_follows_its_networks_and_addresses_without_a_restart() {
+    let Some(hosts) = Hosts::new() else {
+        return skip("root, unshare and ip");
+    };
+    let folder = TempDir::new().unwrap();
+    let on_both = |command: &[&'static str]| [command, &DOMAINS, &SUBNETS].concat();
+    let relay = Process::spawn(hosts.relay.revenge(&on_both(&["relay"])));
+    let at_site = |site: usize, command: &[&str]| {
+        let arguments = [command, &[DOMAINS[site], SUBNETS[site]]].concat();
+        Process::spawn(hosts.sites[site].revenge(&arguments))
+    };
+    let _replicas = [0, 1].map(|site| {
+        let data = folder.path().join(site.to_string());
+        at_site(site, &["replica", "--data", data.to_str().unwrap()])
+    });
+    let traffic = [(0, "north"), (1, "south")].map(|(site, name)| {
+        Traffic::through(at_site(site, &["pub", "--json", "--timeout=60s"]), name, 50)
+    });
+
+    let mobile = &hosts.mobile;
+    let sink = Process::spawn(mobile.revenge(&on_both(&["sub", "--json", "--all"])));
+    let plug_in = |site, number| {
+        hosts.wire(mobile, "wlan", site, number);
+        mobile.ip("link set wlan up");
+    };
+    // It has items that were not yet acked when this was called.
+    let keeps_up = || {
+        let acked: usize = traffic.iter().map(|each| each.source.count()).sum();
+        sink.await_lines(acked + 50);
+    };
+    sink.await_told("waiting: no replica is heard");
+    plug_in(0, 10);
+    keeps_up();
+
+    mobile.ip("link delete wlan");
+    plug_in(1, 10);
+    sink.await_told("roamed from domain 1 to domain 2");
+    keeps_up();
+
+    mobile.ip("address flush dev wlan");
+    mobile.ip("address add 10.2.0.11/24 dev wlan");
+    sink.await_told("domain 2 now uses the addresses [10.2.0.11]");
+    keeps_up();
+
+    let outages = sink.errors().matches("disconnected").count();
+    mobile.ip("link delete wlan");
+    sink.await_told_times("disconnected", outages + 1);
+    plug_in(0, 10);
+    sink.await_told("roamed from domain 2 to domain 1");
+    keeps_up();
+
+    for published in traffic.map(Traffic::finish) {
+        published.assert_reached(&sink);
+    }
+    sink.stop();
+    relay.stop();
+}

@@ -196,9 +196,10 @@ fn new_network(hosts: &Hosts) {
         let host = site.map_or(&hosts.relay, |site| &hosts.sites[site]);
         with_flags(host.revenge(arguments), site)
     });
-    // One pipe keeps the notices in order with the items.
+    // One pipe keeps the notices in order with the items. The log would cut into their lines.
     let (output, input) = std::io::pipe().unwrap();
     let mut sub = with_flags(hosts.mobile.revenge(&["sub", "--all", "--json"]), None);
+    sub.env("REVENGE_LOG", "revenge=off");
     wire.spawn(sub.stdout(input.try_clone().unwrap()).stderr(input));
     let (tell, heard) = mpsc::channel();
     thread::spawn(move || {
@@ -208,7 +209,10 @@ fn new_network(hosts: &Hosts) {
             let heard = match (item, arrivals.iter().position(|end| line.ends_with(end))) {
                 (Ok(item), _) => Heard::Item(item["id"].as_str().unwrap().to_owned()),
                 (_, Some(site)) => Heard::RoamedTo(site),
-                _ => continue,
+                _ => {
+                    eprintln!("{line}");
+                    continue;
+                }
             };
             tell.send((Instant::now(), heard)).ok();
         }
@@ -229,7 +233,6 @@ fn new_network(hosts: &Hosts) {
         hosts.mobile.ip("link delete wlan");
     }
     println!("A new network: {ROAMS} roams, {} items", listener.items);
-    eprintln!("DEBUG {delays:.0?}");
     report("  link up to first new item", delays);
     report("  last old item to first new item", gaps);
 }

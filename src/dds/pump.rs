@@ -25,6 +25,13 @@ use crate::protocol::address::Channel;
 const INTERFACE_PERIOD: Duration = Duration::from_millis(100);
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 const FLUSH_PATIENCE: Duration = Duration::from_millis(300);
+/// A link is often up before it carries anything. A participant announces itself at its start and
+/// then every 10 s, so on a new network one that finds nobody is replaced after each of these waits.
+const ARRIVAL_WAITS: [Duration; 3] = [
+    Duration::from_secs(1),
+    Duration::from_secs(2),
+    Duration::from_secs(4),
+];
 
 pub(super) struct Pump {
     shared: Arc<Shared>,
@@ -35,6 +42,9 @@ pub(super) struct Pump {
     announce: watch::Sender<Option<DomainParticipant>>,
     prepared: HashSet<Topic>,
     silence: Silence,
+    /// Those that are left, the first counted from `joined_at`.
+    arrival_waits: &'static [Duration],
+    joined_at: Instant,
     sweep_at: Instant,
     /// `None` on loopback, which never changes.
     check_interfaces_at: Option<Instant>,
@@ -62,6 +72,8 @@ impl Pump {
             announce,
             prepared: HashSet::new(),
             silence: Silence::new(),
+            arrival_waits: &[],
+            joined_at: now,
             sweep_at: now + SWEEP_PERIOD,
             give_up_flushing_at: None,
         };
@@ -98,6 +110,7 @@ impl Pump {
             // A new participant takes the lowest number that is free by then.
             self.silence.expect_company(Instant::now());
         }
+        self.joined_at = Instant::now();
         self.announce.send_replace(Some(participant.dds.clone()));
         self.session = Some(Session::new(self.shared.clone(), participant));
         self.shared
@@ -138,7 +151,7 @@ impl Pump {
     fn turn(&mut self, now: Instant) -> ControlFlow<Exit, Instant> {
         if self.shared.closing.load(Ordering::Acquire) {
             self.give_up_flushing_at.get_or_insert(now + FLUSH_PATIENCE);
-        } else if self.addresses_changed(now) || self.sweep(now) {
+        } else if self.addresses_changed(now) || self.arrived_unheard(now) || self.sweep(now) {
             return ControlFlow::Break(Exit::Rebuild);
         }
         let work_at = self.work(now);
@@ -185,10 +198,25 @@ impl Pump {
                     self.shared.domain
                 );
                 self.attachments = attachments;
+                self.arrival_waits = &ARRIVAL_WAITS;
                 true
             }
             _ => false,
         }
+    }
+
+    fn arrived_unheard(&mut self, now: Instant) -> bool {
+        let (Some(session), [wait, later @ ..]) = (&self.session, self.arrival_waits) else {
+            return false;
+        };
+        if session.has_company() {
+            self.arrival_waits = &[];
+        } else if now >= self.joined_at + *wait {
+            self.arrival_waits = later;
+            log::debug!("domain {} is announced again", self.shared.domain);
+            return true;
+        }
+        false
     }
 
     /// Does the slow upkeep when it is due, and says whether to rebuild.

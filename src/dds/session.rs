@@ -154,6 +154,11 @@ impl Session {
         self.hosts_replica() && self.participant.could_leave_obscurity()
     }
 
+    /// Whether discovery has found another hub. Each reads an inbox.
+    pub(super) fn has_company(&self) -> bool {
+        self.writers.inboxes().next().is_some()
+    }
+
     fn hosts_replica(&self) -> bool {
         self.readers
             .keys()

@@ -79,8 +79,10 @@ impl Hosts {
     pub fn wire(&self, host: &Host, link: &str, site: usize, number: usize) {
         let switch = &self.sites[site];
         let there = switch.0.id();
+        // If both ends happen to have one index, Linux reports the carrier up to a second late.
+        let index = 1000 * (site + 1) + number;
         host.ip(&format!(
-            "link add {link} type veth peer name {link} netns {there}"
+            "link add {link} index {index} type veth peer name {link} netns {there}"
         ));
         host.ip(&format!(
             "address add 10.{}.0.{number}/24 dev {link}",

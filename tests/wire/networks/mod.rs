@@ -30,7 +30,9 @@ fn a_sink_follows_its_networks_and_addresses_without_a_restart() {
     });
 
     let mobile = &hosts.mobile;
-    let sink = Process::spawn(mobile.revenge(&on_both(&["sub", "--json", "--all"])));
+    let mut sub = mobile.revenge(&on_both(&["sub", "--json", "--all"]));
+    sub.env("REVENGE_LOG", "revenge=debug");
+    let sink = Process::spawn(sub);
     let plug_in = |site, number| {
         hosts.wire(mobile, "wlan", site, number);
         mobile.ip("link set wlan up");
@@ -57,7 +59,15 @@ fn a_sink_follows_its_networks_and_addresses_without_a_restart() {
     let outages = sink.errors().matches("disconnected").count();
     mobile.ip("link delete wlan");
     sink.await_told_times("disconnected", outages + 1);
-    plug_in(0, 10);
+
+    // The link is up before the switch forwards, so the first announcement is lost.
+    let again = "domain 1 is announced again";
+    let retries = sink.errors().matches(again).count();
+    hosts.wire(mobile, "wlan", 0, 10);
+    hosts.sites[0].ip("link set wlan nomaster");
+    mobile.ip("link set wlan up");
+    sink.await_told_times(again, retries + 1);
+    hosts.sites[0].ip("link set wlan master switch");
     sink.await_told("roamed from domain 2 to domain 1");
     keeps_up();
 

@@ -66,8 +66,24 @@ services:
         RUNTIME_IMAGE: ${REVENGE_RUNTIME_IMAGE:-debian:bookworm-slim}
         CARGO_PROFILE: ${REVENGE_CARGO_PROFILE:-release}
         CARGO_FLAGS: ${REVENGE_CARGO_FLAGS:-}
-    environment: { <<: *north, REVENGE_ID: "1" }
-    networks: [north]
+    # The dashboard needs a token. Unless you set one, each start makes one and logs it.
+    entrypoint:
+      - bash
+      - -c
+      - |
+        if [ -z "$$REVENGE_HTTP_TOKEN" ]; then
+          printf -v REVENGE_HTTP_TOKEN %08x $$SRANDOM $$SRANDOM $$SRANDOM $$SRANDOM
+          echo "dashboard token: $$REVENGE_HTTP_TOKEN"
+        fi
+        exec revenge "$$@"
+      - bash
+    environment:
+      <<: *north
+      REVENGE_ID: "1"
+      REVENGE_HTTP: 0.0.0.0:8080
+      REVENGE_HTTP_TOKEN: ${REVENGE_HTTP_TOKEN:-}
+    ports: ["127.0.0.1:${REVENGE_DASHBOARD_PORT:-8080}:8080"]
+    networks: [north, dashboard]
     volumes: ["north-1:/data"]
   north-2:
     <<: *replica
@@ -129,6 +145,11 @@ networks:
     ipam:
       config:
         - subnet: *south-subnet
+  # Docker publishes no port of an internal network. DDS is not given this one, and nothing on it
+  # is translated to the host's address.
+  dashboard:
+    driver_opts:
+      com.docker.network.bridge.enable_ip_masquerade: "false"
 
 volumes:
   north-1:

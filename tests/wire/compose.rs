@@ -70,6 +70,7 @@ impl Project {
             ("REVENGE_NORTH", &subnet(211)),
             ("REVENGE_SOUTH", &subnet(212)),
             ("REVENGE_RATE", "20"),
+            ("REVENGE_DASHBOARD_PORT", "0"),
         ]);
         compose
     }

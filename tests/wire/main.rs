@@ -1,6 +1,12 @@
 //! Tests of the real binary and the library, over real DDS on loopback.
 
+mod cli;
 mod compose;
 mod failover;
+mod feeds;
+mod library;
 mod networks;
+mod policies;
+mod relays;
+mod stories;
 mod support;

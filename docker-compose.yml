@@ -9,17 +9,18 @@ x-container: &container
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
+# Docker's firewall can drop multicast on an internal network.
 x-north: &north
   REVENGE_DOMAIN: "1"
-  REVENGE_INTERFACE: &north-subnet ${REVENGE_NORTH:-10.201.1.0/24}
+  REVENGE_INTERFACE: ${REVENGE_NORTH:-10.201.1.0/24}+broadcast
 
 x-south: &south
   REVENGE_DOMAIN: "2"
-  REVENGE_INTERFACE: &south-subnet ${REVENGE_SOUTH:-10.201.2.0/24}
+  REVENGE_INTERFACE: ${REVENGE_SOUTH:-10.201.2.0/24}+broadcast
 
 x-both: &both
   REVENGE_DOMAIN: "1,2"
-  REVENGE_INTERFACE: ${REVENGE_NORTH:-10.201.1.0/24},${REVENGE_SOUTH:-10.201.2.0/24}
+  REVENGE_INTERFACE: ${REVENGE_NORTH:-10.201.1.0/24}+broadcast,${REVENGE_SOUTH:-10.201.2.0/24}+broadcast
 
 x-replica: &replica
   <<: *container
@@ -139,12 +140,12 @@ networks:
     internal: true
     ipam:
       config:
-        - subnet: *north-subnet
+        - subnet: ${REVENGE_NORTH:-10.201.1.0/24}
   south:
     internal: true
     ipam:
       config:
-        - subnet: *south-subnet
+        - subnet: ${REVENGE_SOUTH:-10.201.2.0/24}
   # Docker publishes no port of an internal network. DDS is not given this one, and nothing on it
   # is translated to the host's address.
   dashboard:

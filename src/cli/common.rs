@@ -18,7 +18,7 @@ pub(super) struct Common {
     #[arg(long = "domain", value_name = "N", env = "REVENGE_DOMAIN", value_delimiter = ',',
           value_parser = clap::value_parser!(u16).range(..=i64::from(MAX_DOMAIN)))]
     pub(super) domains: Vec<u16>,
-    /// A network interface to use; may be repeated [default: loopback]
+    /// A network interface to use; may be repeated. CIDR+broadcast suits one that drops multicast [default: loopback]
     #[arg(
         long = "interface",
         value_name = "NAME|IP|CIDR",

@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 use std::str::FromStr;
 
+use if_addrs::IfAddr;
 use ipnet::Ipv4Net;
 
 use super::DdsError;
@@ -14,12 +15,16 @@ pub(crate) enum Interface {
     Name(String),
     Address(Ipv4Addr),
     Network(Ipv4Net),
+    /// A network that drops multicast and passes broadcast.
+    Broadcast(Ipv4Net),
 }
 
 /// An address in use. The index tells a recreated interface from the one that had its address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Attachment {
     pub(super) ip: Ipv4Addr,
+    /// Where multicast from this address is to be repeated.
+    pub(super) broadcast: Option<Ipv4Addr>,
     index: Option<u32>,
 }
 
@@ -29,7 +34,9 @@ impl Interface {
         match self {
             Self::Name(name) => name == "lo" || name == "lo0",
             Self::Address(ip) => ip.is_loopback(),
-            Self::Network(net) => net.network().is_loopback() && net.broadcast().is_loopback(),
+            Self::Network(net) | Self::Broadcast(net) => {
+                net.network().is_loopback() && net.broadcast().is_loopback()
+            }
         }
     }
 
@@ -40,7 +47,7 @@ impl Interface {
         match self {
             Self::Name(name) => *name == found.name,
             Self::Address(wanted) => *wanted == ip,
-            Self::Network(net) => net.contains(&ip),
+            Self::Network(net) | Self::Broadcast(net) => net.contains(&ip),
         }
     }
 
@@ -68,12 +75,17 @@ pub(super) fn resolve(interfaces: &[Interface]) -> Result<Vec<Attachment>, DdsEr
         .map_err(DdsError::ListInterfaces)?
         .iter()
         .filter(|found| found.is_oper_up() && interfaces.iter().any(|wanted| wanted.matches(found)))
-        .filter_map(|found| match found.ip() {
-            IpAddr::V4(ip) => Some(Attachment {
-                ip,
+        .filter_map(|found| match &found.addr {
+            IfAddr::V4(address) => Some(Attachment {
+                ip: address.ip,
+                broadcast: (interfaces.iter())
+                    .any(|wanted| {
+                        matches!(wanted, Interface::Broadcast(_)) && wanted.matches(found)
+                    })
+                    .then(|| address.ip | !address.netmask),
                 index: found.index,
             }),
-            IpAddr::V6(_) => None,
+            IfAddr::V6(_) => None,
         })
         .collect();
     attachments.sort_unstable();
@@ -91,6 +103,9 @@ impl FromStr for Interface {
         if let Ok(net) = text.parse() {
             return Ok(Self::Network(net));
         }
+        if let Some(Ok(net)) = text.strip_suffix("+broadcast").map(str::parse) {
+            return Ok(Self::Broadcast(net));
+        }
         let mistyped_address = text.chars().all(|c| c.is_ascii_digit() || c == '.');
         if mistyped_address || text.contains('/') || text.parse::<IpAddr>().is_ok() {
             return Err(DdsError::InterfaceSyntax(text.to_owned()));
@@ -105,6 +120,7 @@ impl fmt::Display for Interface {
             Self::Name(name) => name.fmt(f),
             Self::Address(ip) => ip.fmt(f),
             Self::Network(net) => net.fmt(f),
+            Self::Broadcast(net) => write!(f, "{net}+broadcast"),
         }
     }
 }
@@ -115,7 +131,7 @@ mod tests {
 
     #[test]
     fn parses_names_addresses_and_networks() {
-        for text in ["eth0.7", "10.0.0.5", "10.0.0.0/24"] {
+        for text in ["eth0.7", "10.0.0.5", "10.0.0.0/24", "10.0.0.0/24+broadcast"] {
             assert_eq!(text.parse::<Interface>().unwrap().to_string(), text);
         }
         for text in ["", "10.0.0", "10.0.0.0/33", "::1", "fe80::/10"] {

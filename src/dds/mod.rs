@@ -11,6 +11,7 @@ mod participant;
 mod pump;
 mod reassembly;
 mod recent;
+mod repeater;
 mod reunion;
 mod session;
 mod silence;

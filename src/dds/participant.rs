@@ -21,6 +21,7 @@ use rustdds::{
 use super::frame::TYPE_NAME;
 use super::interface::Attachment;
 use super::pace::Medium;
+use super::repeater::Repeater;
 use super::topic::Topic;
 
 /// Samples that a dead reader may leave unacknowledged: 650 a second for its lease of 50 s.
@@ -54,6 +55,8 @@ pub(super) struct Participant {
     pub(super) is_obscure: bool,
     discovery: Arc<Bell>,
     pump: Arc<AtomicWaker>,
+    /// Last, to repeat the participant's farewell.
+    _repeater: Repeater,
 }
 
 impl Participant {
@@ -63,10 +66,12 @@ impl Participant {
         pump: Arc<AtomicWaker>,
     ) -> CreateResult<Self> {
         let ips = || attachments.iter().map(|attachment| attachment.ip);
+        let mut repeater = Repeater::open(domain, attachments)?;
         let dds = DomainParticipantBuilder::new(domain)
             .with_only_networks(ips())
             .same_host_loopback(ips().any(|ip| ip.is_loopback()))
             .build()?;
+        repeater.start(dds.guid())?;
         let loopback_only = ips().all(|ip| ip.is_loopback());
         Ok(Self {
             publisher: dds.create_publisher(&QosPolicies::qos_none())?,
@@ -81,6 +86,7 @@ impl Participant {
             discovery: Bell::new(&pump),
             dds,
             pump,
+            _repeater: repeater,
         })
     }
 

@@ -19,6 +19,10 @@ const EAGER_BATCHES: usize = 4;
 const WINDOW_BATCHES: usize = 256;
 /// A replica that is heard but acks nothing for this long is left.
 const STALL: Duration = Duration::from_secs(1);
+/// Each move makes twins, so if moves do not help, that time doubles, this often.
+const STALL_DOUBLINGS: u32 = 3;
+/// A retry repeats about this much. The whole window would bury a replica that is only slow.
+const RETRY_BYTES: usize = 64 << 10;
 
 /// How publishing one item ended.
 #[derive(Clone, Debug, PartialEq)]
@@ -154,6 +158,8 @@ pub(crate) struct Source<T> {
     contacts: Contacts,
     replica: Option<ReplicaId>,
     attached_at: Moment,
+    /// Replicas that it left for a stall since the last ack.
+    stalls: u32,
     advanced_at: Moment,
     lanes: [Lane<T>; 3],
     rng: fastrand::Rng,
@@ -168,6 +174,7 @@ impl<T> Source<T> {
             contacts: Contacts::new(now, 0),
             replica: None,
             attached_at: now.steady,
+            stalls: 0,
             advanced_at: now.steady,
             lanes: std::array::from_fn(|_| Lane::new(rng.u64(..))),
             rng,
@@ -206,6 +213,7 @@ impl<T> Source<T> {
             return;
         };
         lane.flights[at].ack = Some(ack.clone());
+        self.stalls = 0;
         let mut passed_over = if reliable { 0 } else { at };
         while (passed_over > 0 || lane.flights.front().is_some_and(|f| f.ack.is_some()))
             && let Some(flight) = lane.land()
@@ -231,8 +239,9 @@ impl<T> Source<T> {
             .map(|lane| lane.moved_at.max(self.attached_at))
             .max();
         if let Some((replica, moved_at)) = self.replica.zip(moved_at)
-            && now.since(moved_at) > STALL
+            && now.since(moved_at) > STALL * (1 << self.stalls)
         {
+            self.stalls = (self.stalls + 1).min(STALL_DOUBLINGS);
             self.contacts.distrust(now, replica);
         }
         let chosen = self.contacts.writer(now, self.replica);
@@ -249,7 +258,7 @@ impl<T> Source<T> {
                 (flight.submit.resent, flight.ack) = (true, None);
             }
             lane.retries = 0;
-            self.resend(now, index);
+            self.resend(now, index, usize::MAX);
         }
     }
 
@@ -263,12 +272,16 @@ impl<T> Source<T> {
         lane.session = self.rng.u64(..);
     }
 
-    fn resend(&mut self, now: Now, index: usize) {
+    fn resend(&mut self, now: Now, index: usize, mut budget: usize) {
         let lane = &mut self.lanes[index];
         lane.sent_at = now.steady;
         if let Some(replica) = self.replica {
-            for flight in &lane.flights {
+            for flight in lane.flights.iter().filter(|flight| flight.ack.is_none()) {
                 self.contacts.out.ask(replica, lane.message(flight));
+                match budget.checked_sub(flight.submit.weight()) {
+                    Some(rest) => budget = rest,
+                    None => break,
+                }
             }
         }
     }
@@ -295,7 +308,7 @@ impl<T> Source<T> {
         {
             lane.retries += 1;
             if reliable {
-                self.resend(now, index);
+                self.resend(now, index, RETRY_BYTES);
             } else {
                 lane.moved_at = now.steady;
                 while let Some(flight) = lane.land() {
@@ -329,7 +342,10 @@ impl<T> Machine for Source<T> {
                 if let Some(index) = self.lanes.iter().position(|l| l.session == *session) {
                     self.lanes[index].session = self.rng.u64(..);
                     self.lanes[index].after = Heads::default();
-                    self.resend(now, index);
+                    for flight in &mut self.lanes[index].flights {
+                        flight.ack = None;
+                    }
+                    self.resend(now, index, usize::MAX);
                 }
             }
             _ => {}
@@ -361,5 +377,52 @@ impl<T> Machine for Source<T> {
 
     fn take_effects(&mut self) -> Vec<Effect> {
         self.contacts.out.take()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::protocol::machine::Action;
+    use crate::protocol::message::Beacon;
+    use crate::protocol::time::WallTime;
+
+    #[test]
+    fn replicas_that_are_slow_to_ack_are_not_buried_in_repeats() {
+        let at = |tick| Now {
+            steady: BEACON_PERIOD * tick,
+            wall: WallTime(0),
+        };
+        let rng = fastrand::Rng::with_seed(1);
+        let mut source = Source::new(at(0), SourceQos::default(), Duration::MAX, rng);
+        for _ in 0..10 {
+            source.publish(at(0), Priority::Basic, vec![0; 100_000], ());
+        }
+        let mut submitted = 0;
+        for now in (0..100).map(at) {
+            for id in 1..=3 {
+                let beacon = Beacon {
+                    id,
+                    serving: true,
+                    quorum: true,
+                    writable: true,
+                    ..Beacon::default()
+                };
+                let pong = Message::Pong(bytes::Bytes::new());
+                for message in [Message::Beacon(Arc::new(beacon)), pong] {
+                    source.handle(now, 0, Address::replica(id), &message);
+                }
+            }
+            source.advance(now);
+            for effect in source.take_effects() {
+                if let Action::Send(message) = effect.action {
+                    submitted += usize::from(matches!(*message, Message::Submit(_)));
+                }
+            }
+        }
+        // In 10 s: the ten batches to each of four replicas in turn, and the first of them again and again.
+        assert!((40..80).contains(&submitted), "{submitted}");
     }
 }

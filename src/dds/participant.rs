@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
 use bytes::Bytes;
-use futures::StreamExt;
 use futures::task::AtomicWaker;
+use futures::{FutureExt, StreamExt};
 use rustdds::dds::CreateResult;
 use rustdds::no_key::{self, Decode, DefaultDecoder, DeserializerAdapter, SerializerAdapter};
 use rustdds::policy::{Durability, History, Reliability, ResourceLimits};
@@ -91,6 +91,16 @@ impl Participant {
         self.is_obscure
             && (0..ANNOUNCED_ON_LOOPBACK)
                 .any(|number| UdpSocket::bind((Ipv4Addr::LOCALHOST, port(number))).is_ok())
+    }
+
+    /// rustdds ends its two threads when a wait is interrupted, as it is when a stopped process
+    /// continues. Each thread's end closes its channels.
+    pub(super) fn has_lost_a_thread(&self, any_reader: Option<&Reader>) -> bool {
+        let event_loop_ended = any_reader.is_some_and(|reader| {
+            let mut events = reader.dds.as_async_status_stream();
+            std::iter::from_fn(|| events.next().now_or_never()).any(|event| event.is_none())
+        });
+        event_loop_ended || self.dds.assert_liveliness().is_err()
     }
 
     pub(super) fn writer(&self, topic: Topic) -> CreateResult<DataWriter> {

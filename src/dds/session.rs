@@ -149,6 +149,11 @@ impl Session {
             .is_some_and(|since| now >= since + patience)
     }
 
+    pub(super) fn is_broken(&self) -> bool {
+        self.participant
+            .has_lost_a_thread(self.readers.values().next())
+    }
+
     /// Whether a replica that late clients cannot find has a better place to move to.
     pub(super) fn should_move(&self) -> bool {
         self.hosts_replica() && self.participant.could_leave_obscurity()

@@ -109,6 +109,17 @@ fn a_frozen_and_a_dead_sink_hold_up_no_other() {
 }
 
 #[test]
+fn a_replica_that_was_stopped_serves_again_within_the_lease() {
+    let cluster = Cluster::start(1, &[]);
+    for _ in 0..3 {
+        cluster.replicas[&1].signal("STOP");
+        cluster.spawn(&["status", "--timeout", "200ms"]).exits(1);
+        cluster.replicas[&1].signal("CONT");
+        cluster.run(&["pub", "--headline", "Awake", "--timeout", "30s"]);
+    }
+}
+
+#[test]
 fn a_minority_acks_nothing() {
     let mut cluster = Cluster::start(3, &[]);
     let mut source = cluster.spawn(&["pub", "--json", "--timeout", "3s"]);

@@ -9,9 +9,11 @@ use serde_json::Value;
 
 use super::eventually;
 
-/// The binary, with none of the caller's `REVENGE_*` settings but the log.
+/// The binary, with none of the caller's `REVENGE_*` settings but the log. `REVENGE_BINARY` names
+/// another build to test.
 pub fn revenge(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_revenge"));
+    let built = env!("CARGO_BIN_EXE_revenge").into();
+    let mut command = Command::new(std::env::var_os("REVENGE_BINARY").unwrap_or(built));
     for (name, _) in
         std::env::vars().filter(|(name, _)| name.starts_with("REVENGE_") && name != "REVENGE_LOG")
     {
@@ -69,6 +71,11 @@ impl Process {
 
     pub fn lines(&self) -> Vec<String> {
         self.stdout.lock().unwrap().clone()
+    }
+
+    /// The lines after the first `skipped`.
+    pub fn lines_from(&self, skipped: usize) -> Vec<String> {
+        self.stdout.lock().unwrap()[skipped..].to_vec()
     }
 
     pub fn count(&self) -> usize {

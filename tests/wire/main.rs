@@ -1,5 +1,11 @@
 //! Tests of the real binary and the library, over real DDS on loopback.
 
 mod campaign;
+mod cli;
 mod failover;
+mod feeds;
+mod library;
+mod policies;
+mod relays;
+mod stories;
 mod support;

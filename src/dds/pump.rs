@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustdds::DomainParticipant;
 use tokio::sync::watch;
@@ -24,6 +24,8 @@ use crate::protocol::address::Channel;
 
 const INTERFACE_PERIOD: Duration = Duration::from_millis(100);
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
+/// Being deaf for less than this is no worse than a new participant.
+const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
 const FLUSH_PATIENCE: Duration = Duration::from_millis(300);
 
 pub(super) struct Pump {
@@ -36,6 +38,8 @@ pub(super) struct Pump {
     prepared: HashSet<Topic>,
     silence: Silence,
     sweep_at: Instant,
+    /// Both clocks at the last sweep.
+    swept: (Instant, SystemTime),
     /// `None` on loopback, which never changes.
     check_interfaces_at: Option<Instant>,
     give_up_flushing_at: Option<Instant>,
@@ -63,6 +67,7 @@ impl Pump {
             prepared: HashSet::new(),
             silence: Silence::new(),
             sweep_at: now + SWEEP_PERIOD,
+            swept: (now, SystemTime::now()),
             give_up_flushing_at: None,
         };
         pump.join().await?;
@@ -191,12 +196,24 @@ impl Pump {
         }
     }
 
+    /// rustdds orders samples by the wall clock, and hands over none until that has caught up.
+    fn clock_went_back(&mut self) -> bool {
+        // In this order, a pause between two readings cannot look like a step back.
+        let (steady, wall) = (Instant::now(), SystemTime::now());
+        let (steady_before, wall_before) =
+            std::mem::replace(&mut self.swept, (Instant::now(), wall));
+        wall + CLOCK_TOLERANCE < wall_before + (steady - steady_before)
+    }
+
     /// Does the slow upkeep when it is due, and says whether to rebuild.
     fn sweep(&mut self, now: Instant) -> bool {
         if now < self.sweep_at {
             return false;
         }
         self.sweep_at = now + SWEEP_PERIOD;
+        if self.clock_went_back() {
+            return true;
+        }
         let Some(session) = &mut self.session else {
             return !self.attachments.is_empty();
         };

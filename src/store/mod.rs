@@ -94,7 +94,10 @@ impl Folder {
         // A run that was killed may have left writes that were never synced, and we are about to
         // count them as on disk. The checkpoint also writes anew what a failed sync may have
         // dropped; it needs room, and reads must work without.
-        File::open(self.path.join(format!("{FILE}-wal")))?.sync_all()?;
+        let log = self.path.join(format!("{FILE}-wal"));
+        if log.exists() {
+            File::open(log)?.sync_all()?;
+        }
         connection.execute_batch("PRAGMA wal_checkpoint").ok();
         // A folder that is itself new must survive a power cut too.
         for folder in self.path.canonicalize()?.ancestors().take(3) {

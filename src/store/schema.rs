@@ -53,6 +53,9 @@ pub(super) fn open_for_writing(file: &Path) -> Result<Connection, StoreError> {
         let transaction = connection.transaction()?;
         transaction.execute_batch(TABLES)?;
         transaction.execute("INSERT INTO trimmed VALUES (?)", [seal(&Mark::default())])?;
+        transaction.execute_batch(&format!(
+            "CREATE VIEW revenge AS SELECT {VERSION} AS version"
+        ))?;
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
         transaction.pragma_update(None, "user_version", VERSION)?;
         transaction.commit()?;
@@ -78,11 +81,17 @@ fn is_blank(connection: &Connection) -> rusqlite::Result<bool> {
 
 fn check_version(connection: &Connection) -> Result<(), StoreError> {
     let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+    // The header has no checksum. This view tells a flipped bit there from a store that is not ours.
+    let witness = || connection.query_row("SELECT version FROM revenge", [], |row| row.get(0));
     match (pragma("application_id")?, pragma("user_version")?) {
         (APPLICATION_ID, VERSION) => Ok(()),
+        _ if witness() == Ok(VERSION) => Err(Damage("its header has changed".to_owned()).into()),
         (APPLICATION_ID, newer) if newer > VERSION => Err(StoreError::Newer(newer)),
         (APPLICATION_ID, other) => Err(Damage(format!("its format version reads {other}")).into()),
-        _ => Err(StoreError::Foreign),
+        // Unless it is cut so short that its tables cannot be listed.
+        _ => is_blank(connection)
+            .map_err(StoreError::from)
+            .and(Err(StoreError::Foreign)),
     }
 }
 

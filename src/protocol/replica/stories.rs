@@ -170,7 +170,7 @@ impl Stories {
         }
     }
 
-    pub(super) fn is_withdrawn(&self, entry: &Entry) -> bool {
+    pub(crate) fn is_withdrawn(&self, entry: &Entry) -> bool {
         entry.status == Status::Usable && entry.version <= self.hidden_through(entry.story)
     }
 

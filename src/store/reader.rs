@@ -59,8 +59,21 @@ impl Reader {
         mark.ok_or_else(|| Damage("its trim mark is missing".to_owned()).into())
     }
 
+    /// SQLite's own check: of one table, or with "1" of all, up to the first fault.
+    pub(super) fn check_structure(&self, scope: &str) -> Result<(), StoreError> {
+        let query = format!("PRAGMA quick_check({scope})");
+        let verdict: String = self.connection.query_row(&query, [], |row| row.get(0))?;
+        match verdict == "ok" {
+            true => Ok(()),
+            false => Err(Damage(verdict).into()),
+        }
+    }
+
     /// The time that this takes does not grow beyond that for `WINDOW` items.
     pub(super) fn recover(&self) -> Result<Recovered, StoreError> {
+        // No checksum shows a row that has dropped out, and nothing else refers to these.
+        self.check_structure("floors")?;
+        self.check_structure("withdrawals")?;
         let trimmed = self.trimmed()?;
         let end = self
             .label("ORDER BY row DESC", [])?

@@ -42,11 +42,7 @@ fn check_after(reader: &Reader, row: u64) -> Result<Option<u64>, StoreError> {
 /// Reads all of the store in this folder.
 pub(crate) fn verify(folder: &Path) -> Result<Verified, StoreError> {
     let reader = Reader::open(&folder.join(FILE))?;
-    let query = "PRAGMA quick_check(1)";
-    let structure: String = reader.connection.query_row(query, [], |row| row.get(0))?;
-    if structure != "ok" {
-        return Err(Damage(structure).into());
-    }
+    reader.check_structure("1")?;
     let recovered = {
         let _snapshot = reader.connection.unchecked_transaction()?;
         reader.recover()?

@@ -217,7 +217,11 @@ impl Pump {
         let Some(session) = &mut self.session else {
             return !self.attachments.is_empty();
         };
-        if session.is_broken() || session.is_estranged(now) || session.should_move() {
+        if session.is_broken()
+            || session.is_worn_out()
+            || session.is_estranged(now)
+            || session.should_move()
+        {
             return true;
         }
         session.sweep(&self.prepared, now);

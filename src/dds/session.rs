@@ -154,6 +154,10 @@ impl Session {
             .has_lost_a_thread(self.readers.values().next())
     }
 
+    pub(super) fn is_worn_out(&self) -> bool {
+        self.reunions.is_worn_out(self.shared.id)
+    }
+
     /// Whether a replica that late clients cannot find has a better place to move to.
     pub(super) fn should_move(&self) -> bool {
         self.hosts_replica() && self.participant.could_leave_obscurity()

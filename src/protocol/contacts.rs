@@ -55,6 +55,7 @@ impl Contacts {
 
     pub(crate) fn handle(&mut self, now: Now, from: Address, message: &Message) {
         match message {
+            _ if message.is_misattributed(from) => {}
             Message::Beacon(beacon) if self.roster.observe(now, beacon) => {
                 self.contacts
                     .retain(|&id, _| self.roster.get(now, id).is_some());

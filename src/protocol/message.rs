@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde::de::Error as _;
 use serde::{Deserialize, Serialize};
 
-use super::address::ReplicaId;
+use super::address::{Address, ReplicaId};
 use super::batch::Batch;
 use super::codec::{self, DecodeError};
 use super::election::{Algorithm, Vote};
@@ -268,6 +268,11 @@ impl Message {
         Some(codec::decode::<Self>(bytes)?)
             .filter(Self::is_sound)
             .ok_or_else(|| DecodeError::custom("a field is out of range"))
+    }
+
+    /// A beacon that names another replica than its sender.
+    pub(crate) fn is_misattributed(&self, from: Address) -> bool {
+        matches!(self, Self::Beacon(beacon) if from != Address::replica(beacon.id))
     }
 
     fn is_sound(&self) -> bool {

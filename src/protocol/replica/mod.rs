@@ -357,7 +357,7 @@ impl Replica {
 
 impl Machine for Replica {
     fn handle(&mut self, now: Now, _: Side, from: Address, message: &Message) {
-        if self.halt.is_some() {
+        if self.halt.is_some() || message.is_misattributed(from) {
             return;
         }
         if let Message::Beacon(beacon) = message {

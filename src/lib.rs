@@ -12,6 +12,8 @@
 mod cli;
 mod client;
 mod dds;
+#[cfg(test)]
+mod fuzz;
 mod lanes;
 mod mailbox;
 mod news;

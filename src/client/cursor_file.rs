@@ -149,4 +149,16 @@ mod tests {
             assert!(open(text).unwrap_err().contains("not a cursor"));
         }
     }
+
+    #[test]
+    fn fuzz_cursors() {
+        crate::fuzz::fuzz(&[VERSION_1.into()], 10_000, |bytes| {
+            let Ok(Some(cursor)) = parse(&encoding_rs::UTF_8.decode(bytes).0) else {
+                return false;
+            };
+            let saved = serde_json::to_string(&cursor).unwrap();
+            assert_eq!(serde_json::from_str::<Cursor>(&saved).unwrap(), cursor);
+            true
+        });
+    }
 }

@@ -161,4 +161,28 @@ mod tests {
             assert_eq!(Frame::decode(bad.into()), None, "{field}");
         }
     }
+
+    #[test]
+    fn fuzz_frames() {
+        use crate::dds::reassembly::Reassembly;
+        use crate::protocol::address::Channel;
+
+        let mut halves = frame();
+        for (index, piece) in (0..).zip(&mut halves.pieces) {
+            (piece.kind, piece.index, piece.count) = (Kind::Data, index, 2);
+        }
+        let samples = [frame(), halves].map(|frame| frame.encode().to_vec());
+        crate::fuzz::fuzz(&samples, 20_000, |bytes| {
+            let Some(frame) = Frame::decode(Bytes::copy_from_slice(bytes)) else {
+                return false;
+            };
+            assert_eq!(Frame::decode(frame.encode()).as_ref(), Some(&frame));
+            let (mut joiner, now) = (Reassembly::default(), std::time::Instant::now());
+            for piece in frame.pieces {
+                joiner.accept(frame.hub, Channel::Beacons, piece, now);
+            }
+            joiner.poll_nacks(1, joiner.deadline().unwrap_or(now));
+            true
+        });
+    }
 }

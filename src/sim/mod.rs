@@ -10,6 +10,7 @@ mod engine;
 mod hard_cases;
 mod history;
 mod node;
+mod nonsense;
 mod policies;
 mod world;
 

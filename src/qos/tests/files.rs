@@ -90,3 +90,19 @@ fn other_vendors_files_load_with_the_right_values() {
     assert_eq!(splice, crate::SourceQos::default());
     assert_eq!(load("rti-ros2-topic-filter.xml").warnings().len(), 2);
 }
+
+#[test]
+fn fuzz_profiles() {
+    let samples = [
+        include_str!("../../../qos_profiles/sinks.xml"),
+        include_str!("../../../qos_profiles/sources.xml"),
+    ];
+    let samples =
+        samples.map(|text| text.replace("<qos_library name=\"", "<qos_library name=\"My"));
+    crate::fuzz::fuzz(&samples.map(Vec::from), 1500, |bytes| {
+        let Ok(profiles) = super::parse(&String::from_utf8_lossy(bytes)) else {
+            return false;
+        };
+        serde_json::to_string(&profiles.report()).is_ok()
+    });
+}

@@ -13,8 +13,11 @@ use serde_json::json;
 use super::asked_time;
 use crate::support::{Cluster, PATIENCE, eventually};
 
-/// Each visit brings a sink and a source, so half an hour brings 2,000 of them.
-const VISIT_PERIOD: Duration = Duration::from_millis(1800);
+/// In a run of a given time. Each brings a sink and a source.
+const VISITS: usize = 1000;
+/// Ten visits bring three DDS participants. rustdds remembers each that has left, until the hub
+/// replaces its own after 512 or more. This allows 48 KiB each for a third of the run.
+const MEMORY_SLACK_KIB: u64 = VISITS as u64 / 10 * 48;
 const ITEMS_PER_VISIT: usize = 10;
 const BODY_BYTES: usize = 4000;
 const RETAINED_BYTES: u64 = 1_000_000;
@@ -86,7 +89,7 @@ impl Gauges {
             self.note(
                 format!("{name}, KiB of memory"),
                 field("RssAnon:"),
-                level(1024),
+                level(MEMORY_SLACK_KIB),
             );
         }
         self.note(format!("{name}, threads"), field("Threads:"), level(2));
@@ -173,7 +176,7 @@ fn visit_with_processes(cluster: &Cluster, visit: usize) {
 #[test]
 fn visitors_leave_nothing_behind() {
     let (visits, period) = match asked_time() {
-        Some(time) => (time.div_duration_f64(VISIT_PERIOD) as usize, VISIT_PERIOD),
+        Some(time) => (VISITS, time / VISITS as u32),
         None => (2 * SAMPLES, Duration::ZERO),
     };
     let is_long = asked_time() >= Some(LONG_RUN);

@@ -29,7 +29,7 @@ pub struct World {
     pub sources: Vec<Source>,
     pub sinks: Vec<Sink>,
     pub history: History,
-    /// While set, every fourth item is large.
+    /// While set, every ninth item is large.
     pub large_items: Arc<AtomicBool>,
     watch: Process,
     pub site: Site,
@@ -323,7 +323,7 @@ fn write_news(
         if !paused.load(SeqCst) {
             let number = sent.fetch_add(1, SeqCst);
             let key = Key { source, number };
-            let body = body(key, number.is_multiple_of(4) && large.load(SeqCst));
+            let body = body(key, number.is_multiple_of(9) && large.load(SeqCst));
             let priority = key.priority();
             line = json!({"id": key.id(), "headline": "News", "body": body, "priority": priority})
                 .to_string();

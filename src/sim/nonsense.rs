@@ -6,8 +6,9 @@ use super::world::World;
 use crate::fuzz::messages::Inventor;
 use crate::fuzz::{rounds, seed};
 use crate::protocol::address::Address;
-use crate::protocol::journal::JournalId;
-use crate::protocol::message::Message;
+use crate::protocol::batch::Batch;
+use crate::protocol::journal::{JournalId, MAX_INDEX};
+use crate::protocol::message::{Beacon, Message, Pulled};
 use crate::{Item, Start};
 
 /// Two domains that have been up for a while, a relay, a source, and a sink in each domain.
@@ -42,7 +43,8 @@ fn news_flows_through_the_nonsense_of_strangers() {
         let (mut wild, mut relay) = (Inventor::new(seed), Inventor::new(!seed));
         wild.journals.extend(real_journals(&world));
         wild.replicas.extend([1, 2, 3]);
-        world.history.allows_gaps = true;
+        // A stranger's own session may be orphaned, and a relay may announce a gap.
+        (world.history.allows_orphans, world.history.allows_gaps) = (true, true);
         let headlines: Vec<_> = (0..40).map(|number| format!("News {number}")).collect();
         for headline in &headlines {
             world.publish(source, Item::new(headline));
@@ -97,4 +99,23 @@ fn nonsense_in_the_name_of_a_member_panics_nothing() {
         }
         assert!(effects > 100, "the nonsense reached no machine");
     }
+}
+
+#[test]
+fn a_stranger_cannot_make_a_sink_skip_news() {
+    let (mut world, source, [sink, _]) = running_world(1);
+    let gap = Batch::gap(real_journals(&world)[0], 1, MAX_INDEX);
+    let reply = Pulled {
+        request: 0,
+        more: false,
+        batches: vec![gap.into()],
+    };
+    inject(
+        &mut world,
+        sink,
+        Address::replica(99),
+        &Message::Pulled(reply),
+    );
+    world.publish_and_wait(source, Item::new("Second"));
+    world.finish();
 }

@@ -258,6 +258,7 @@ impl Machine for Sink {
             return;
         };
         let is_ours = self.attachment == Some(Attachment { side, replica });
+        let is_greeted = is_ours || self.sites[side].fitness(now, replica).is_some();
         match (message, &mut self.starting) {
             (Message::Located(located), Some(starting)) if self.side == Some(side) => {
                 starting.answer(replica, located);
@@ -265,7 +266,9 @@ impl Machine for Sink {
             (Message::Live(batch), None) if is_ours => {
                 self.receiver.hear_live(now, batch, &mut self.inbox);
             }
-            (Message::Pulled(reply), None) => self.receiver.hear_reply(now, reply, &mut self.inbox),
+            (Message::Pulled(reply), None) if is_greeted => {
+                self.receiver.hear_reply(now, reply, &mut self.inbox)
+            }
             (Message::Beacon(_), None) if is_ours => {
                 if let Some(seen) = self.sites[side].roster.get(now, replica) {
                     self.receiver.expect(&seen.previous.heads);

@@ -119,3 +119,24 @@ fn a_stranger_cannot_make_a_sink_skip_news() {
     world.publish_and_wait(source, Item::new("Second"));
     world.finish();
 }
+
+#[test]
+fn an_older_stranger_does_not_evict_replicas_that_are_established() {
+    let (mut world, source, _) = running_world(1);
+    for tick in 0..10 {
+        let beacon = Beacon {
+            id: 99,
+            members: vec![99],
+            uptime_ms: 86_400_000 + tick * 100,
+            ..Beacon::default()
+        };
+        let message = Message::Beacon(beacon.into());
+        for replica in world.domains[0].clone() {
+            inject(&mut world, replica, Address::replica(99), &message);
+        }
+        world.run_for(ms(100));
+    }
+    assert!(world.replica(world.domains[0][0]).beacon.troubles[0].contains("--members"));
+    world.publish_and_wait(source, Item::new("Second"));
+    world.finish();
+}

@@ -13,6 +13,8 @@ use crate::protocol::time::{Moment, Now, PEER_PATIENCE, millis};
 
 /// The last beacons of our own previous run may still be on their way, but not for this long.
 const DISPUTE: Duration = Duration::from_millis(250);
+/// Discovery has found everyone by now. Whoever turns up later is reported, and evicts no one.
+const ESTABLISHED: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(super) struct Peers {
@@ -68,7 +70,7 @@ impl Peers {
         dispute.heard_at = now.steady;
         let lasted = beacon.uptime_ms.saturating_sub(dispute.first_uptime_ms);
         // Its uptime is a little old by now, so two of one age may both stay: both then say so.
-        let younger = millis(uptime) <= beacon.uptime_ms;
+        let younger = millis(uptime) <= beacon.uptime_ms && uptime < ESTABLISHED;
         (lasted >= millis(DISPUTE) && younger).then(|| dispute.cause.clone())
     }
 

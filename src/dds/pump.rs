@@ -77,6 +77,7 @@ impl Pump {
 
     async fn run(mut self) {
         while let Exit::Rebuild = self.drive().await {
+            log::debug!("replacing the participant in domain {}", self.shared.domain);
             self.leave(drop).await;
             if let Err(error) = self.join().await {
                 log::warn!("{error}");
@@ -218,6 +219,7 @@ impl Pump {
             return !self.attachments.is_empty();
         };
         if session.is_broken()
+            || session.is_ignored()
             || session.is_worn_out()
             || session.is_estranged(now)
             || session.should_move()

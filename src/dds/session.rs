@@ -32,6 +32,8 @@ const LINGER: Duration = Duration::from_millis(30);
 const ACKNOWLEDGMENT_PATIENCE: Duration = Duration::from_millis(250);
 /// Lets a returning client rebuild first, which disturbs nobody else.
 const REPLICA_REUNION_PATIENCE: Duration = Duration::from_secs(2);
+/// A replica that can hear a client answers its pings far sooner.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(12);
 
 /// Dropping this blocks.
 pub(super) struct Session {
@@ -47,6 +49,8 @@ pub(super) struct Session {
     /// This turn's pieces by topic and receiving host. Small ones share a frame.
     unwritten: HashMap<(Topic, Address), Batch>,
     next_number: u64,
+    /// The first and the latest message to a replica since one last wrote to this hub.
+    unanswered: Option<(Instant, Instant)>,
     /// Last, because endpoints must be dropped before their participant.
     pub(super) participant: Participant,
 }
@@ -69,6 +73,7 @@ impl Session {
             pacer: Pacer::new(participant.medium, Instant::now()),
             backlog: VecDeque::new(),
             unwritten: HashMap::new(),
+            unanswered: None,
             // Receivers may still hold chunks from this hub's last session.
             next_number: fastrand::u64(..1 << 62),
             participant,
@@ -154,6 +159,12 @@ impl Session {
             .has_lost_a_thread(self.readers.values().next())
     }
 
+    /// Clients write only to replicas that they hear. If none answers, discovery is stuck half done.
+    pub(super) fn is_ignored(&self) -> bool {
+        let has_lasted = |(first, latest)| latest - first >= ANSWER_PATIENCE;
+        self.unanswered.is_some_and(has_lasted) && !self.hosts_replica()
+    }
+
     pub(super) fn is_worn_out(&self) -> bool {
         self.reunions.is_worn_out(self.shared.id)
     }
@@ -222,6 +233,9 @@ impl Session {
             };
             if !is_for_us {
                 continue;
+            }
+            if topic.is_inbox() {
+                self.unanswered = None;
             }
             if piece.kind == Kind::Nack {
                 self.repair(&piece);
@@ -308,6 +322,13 @@ impl Session {
             Channel::Direct(to) => to,
             _ => Address(0),
         };
+        if matches!(topic, Topic::ReplicaInbox(_)) {
+            // A pause means that no replica was heard, and the count starts again.
+            let ongoing = self
+                .unanswered
+                .filter(|&(_, latest)| now - latest < ANSWER_PATIENCE / 2);
+            self.unanswered = Some((ongoing.map_or(now, |(first, _)| first), now));
+        }
         self.next_number += 1;
         let (number, chunk_bytes) = (self.next_number, self.participant.medium.chunk_bytes);
         let count = bytes.len().div_ceil(chunk_bytes) as u16;

@@ -186,3 +186,14 @@ fn under_bully() {
 fn under_invitation() {
     campaign("invitation", Rng::with_seed(!seed()));
 }
+
+#[test]
+#[ignore = "takes two minutes"]
+fn a_cut_that_outlasts_the_lease() {
+    if let Some(mut world) = World::start("bully", Box::new(|_, _| {})) {
+        let faults = Faults::draw(&[Kind::LongCut], &mut Rng::with_seed(seed()));
+        println!("{faults:?}");
+        println!("recovered in {:.1?}", faults.inflict(&mut world));
+        world.finish();
+    }
+}

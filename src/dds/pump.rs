@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustdds::DomainParticipant;
 use tokio::sync::watch;
@@ -24,6 +24,8 @@ use crate::protocol::address::Channel;
 
 const INTERFACE_PERIOD: Duration = Duration::from_millis(100);
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
+/// Being deaf for less than this is no worse than a new participant.
+const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
 const FLUSH_PATIENCE: Duration = Duration::from_millis(300);
 /// A link is often up before it carries anything. A participant announces itself at its start and
 /// then every 10 s, so on a new network one that finds nobody is replaced after each of these waits.
@@ -46,6 +48,8 @@ pub(super) struct Pump {
     arrival_waits: &'static [Duration],
     joined_at: Instant,
     sweep_at: Instant,
+    /// Both clocks at the last sweep.
+    swept: (Instant, SystemTime),
     /// `None` on loopback, which never changes.
     check_interfaces_at: Option<Instant>,
     give_up_flushing_at: Option<Instant>,
@@ -75,6 +79,7 @@ impl Pump {
             arrival_waits: &[],
             joined_at: now,
             sweep_at: now + SWEEP_PERIOD,
+            swept: (now, SystemTime::now()),
             give_up_flushing_at: None,
         };
         pump.join().await?;
@@ -84,6 +89,7 @@ impl Pump {
 
     async fn run(mut self) {
         while let Exit::Rebuild = self.drive().await {
+            log::debug!("replacing the participant in domain {}", self.shared.domain);
             self.leave(drop).await;
             if let Err(error) = self.join().await {
                 log::warn!("{error}");
@@ -219,16 +225,33 @@ impl Pump {
         false
     }
 
+    /// rustdds orders samples by the wall clock, and hands over none until that has caught up.
+    fn clock_went_back(&mut self) -> bool {
+        // In this order, a pause between two readings cannot look like a step back.
+        let (steady, wall) = (Instant::now(), SystemTime::now());
+        let (steady_before, wall_before) =
+            std::mem::replace(&mut self.swept, (Instant::now(), wall));
+        wall + CLOCK_TOLERANCE < wall_before + (steady - steady_before)
+    }
+
     /// Does the slow upkeep when it is due, and says whether to rebuild.
     fn sweep(&mut self, now: Instant) -> bool {
         if now < self.sweep_at {
             return false;
         }
         self.sweep_at = now + SWEEP_PERIOD;
+        if self.clock_went_back() {
+            return true;
+        }
         let Some(session) = &mut self.session else {
             return !self.attachments.is_empty();
         };
-        if session.is_estranged(now) || session.should_move() {
+        if session.is_broken()
+            || session.is_ignored()
+            || session.is_worn_out()
+            || session.is_estranged(now)
+            || session.should_move()
+        {
             return true;
         }
         session.sweep(&self.prepared, now);

@@ -14,6 +14,8 @@ use crate::protocol::time::{Moment, Now, PEER_PATIENCE, millis};
 /// The last beacons of our own previous run may still be on their way, but not for this long.
 const DISPUTE: Duration = Duration::from_millis(250);
 const NEWCOMER: Duration = Duration::from_secs(5);
+/// Discovery has found everyone by now. Whoever turns up later is reported, and evicts no one.
+const ESTABLISHED: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(super) struct Peers {
@@ -77,7 +79,7 @@ impl Peers {
             order if newcomer || order.is_eq() => younger,
             order => order.is_lt(),
         };
-        (lasted >= millis(DISPUTE) && yields).then(|| dispute.cause.clone())
+        (lasted >= millis(DISPUTE) && yields && uptime < ESTABLISHED).then(|| dispute.cause.clone())
     }
 
     pub(super) fn disputes(&self, now: Now) -> impl Iterator<Item = &String> {

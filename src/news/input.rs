@@ -30,6 +30,8 @@ const MAX_CAUSE_CHARS: usize = 400;
 pub(crate) struct Entry {
     pub(crate) item: Item,
     pub(crate) place: Place,
+    /// For those who read an input again to set: the story has changed since the last time.
+    pub(crate) revised: bool,
 }
 
 /// A position in an input, counted from 1.
@@ -270,7 +272,11 @@ impl<F: FnMut(Entry) -> ControlFlow<()>> Reading<'_, F> {
         let item = convert().map_err(|error| failed(place, error))?;
         item.validate().map_err(|error| failed(place, error))?;
         self.entries += 1;
-        match (self.each)(Entry { item, place }) {
+        match (self.each)(Entry {
+            item,
+            place,
+            revised: false,
+        }) {
             ControlFlow::Continue(()) => Ok(()),
             ControlFlow::Break(()) => Err(Stop::Asked),
         }

@@ -80,6 +80,16 @@ pub enum Status {
     Canceled,
 }
 
+impl Status {
+    /// Where nothing says otherwise, a withdrawal goes before all else.
+    pub(crate) fn usual_priority(self) -> Priority {
+        match self {
+            Self::Usable => Priority::Basic,
+            Self::Withheld | Self::Canceled => Priority::Gold,
+        }
+    }
+}
+
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

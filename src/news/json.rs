@@ -122,7 +122,9 @@ pub(super) fn to_item(object: &Object<'_>) -> Result<Item, InvalidItem> {
             .filled("content_type")?
             .unwrap_or(defaults.content_type),
         topics,
-        priority: object.keyword("priority")?.unwrap_or_default(),
+        priority: object
+            .keyword("priority")?
+            .unwrap_or(status.usual_priority()),
         trust: object.number("trust", MAX_TRUST)?.unwrap_or(defaults.trust),
         source: object.text("source")?.unwrap_or_default(),
         link: object.filled("link")?,

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde_json::json;
 
-use super::item::{InvalidItem, Item, MAX_ITEM_BYTES, Priority};
+use super::item::{InvalidItem, Item, MAX_ITEM_BYTES, Priority, Status};
 use super::json::{format_time, write_escaping_controls, write_line};
 use super::object::Object;
 use super::{feed, html};
@@ -28,6 +28,7 @@ pub(super) fn to_item(object: &Object<'_>, document: &str) -> Result<Item, Inval
     }
     let id = object.filled("uri")?;
     let id = id.ok_or_else(|| InvalidItem(r#"its "uri" is empty"#.to_owned()))?;
+    let status: Status = object.keyword("pubStatus")?.unwrap_or_default();
     Ok(Item {
         id: id.trim().to_owned(),
         // The standard allows any text here. What is not a number leaves the count to the replica.
@@ -36,14 +37,15 @@ pub(super) fn to_item(object: &Object<'_>, document: &str) -> Result<Item, Inval
             .ok()
             .flatten()
             .unwrap_or(0),
-        status: object.keyword("pubStatus")?.unwrap_or_default(),
+        status,
         body,
         content_type: CONTENT_TYPE.to_owned(),
         topics: topics(object)?,
         priority: match object.number("urgency", 9_u8)? {
             Some(1 | 2) => Priority::Gold,
             Some(3 | 4) => Priority::Silver,
-            _ => Priority::Basic,
+            Some(_) => Priority::Basic,
+            None => status.usual_priority(),
         },
         published: object
             .time("versionCreated")?

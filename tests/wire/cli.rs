@@ -67,6 +67,10 @@ fn a_replica_that_does_not_belong_is_refused_with_the_cause() {
         .exits(1)
         .assert_told("another process is using it");
     cluster.kill(2);
+    let forgetful = cluster.spawn(&["replica", "--data", &cluster.path("replica-2")]);
+    forgetful
+        .exits(1)
+        .assert_told("last served with --members 1,2");
     let data = cluster.path("other");
     for (flags, cause) in [
         (
@@ -270,4 +274,19 @@ fn control_characters_never_reach_a_terminal_and_a_closed_pipe_ends_sub_cleanly(
     eventually("sub to end", || sink.try_wait().unwrap().ok_or("it runs"));
     assert!(sink.wait().unwrap().success());
     traffic.finish();
+}
+
+#[test]
+fn pub_fails_if_it_is_stopped_with_input_unsent_and_waits_out_a_long_batch_wait() {
+    let cluster = Cluster::start(1, &[]);
+    let lines = "{\"headline\": \"x\"}\n".repeat(3);
+    let slow = cluster
+        .spawn(&["pub", "--json", "--rate", "0.001"])
+        .feed(&lines);
+    slow.await_lines(1);
+    slow.signal("TERM");
+    slow.exits(1).assert_told("interrupted");
+
+    let patient = ["pub", "--json", "--batch-wait", "6s", "--timeout", "5s"];
+    assert_eq!(cluster.spawn(&patient).feed(&lines).exits(0).count(), 3);
 }

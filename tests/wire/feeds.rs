@@ -122,13 +122,25 @@ fn following_a_url_asks_politely_and_publishes_what_changed() {
     });
     *title.lock().unwrap() = "Second";
     sink.await_lines(3);
-    source
-        .stop()
-        .assert_told("4 items acked, 1 of them published before");
-    let changed = sink.stop().json().remove(2);
+    *title.lock().unwrap() = "First";
+    sink.await_lines(4);
+    source.stop().assert_told("4 items acked");
+    let changed = sink.stop().json().remove(3);
     assert_eq!(
         (&changed["id"], &changed["version"], &changed["headline"]),
-        (&"story".into(), &2.into(), &"Second".into())
+        (&"story".into(), &3.into(), &"First".into())
     );
     assert_eq!(changed["topics"][0], "World");
+}
+
+#[test]
+fn lines_with_no_id_are_safe_to_publish_twice_from_a_file() {
+    let cluster = Cluster::start(1, &[]);
+    let file = cluster.path("lines.jsonl");
+    std::fs::write(&file, "{\"headline\": \"Goal\"}\n".repeat(2)).unwrap();
+    cluster.run(&["pub", &file]);
+    cluster
+        .run(&["pub", &file])
+        .assert_told("2 items acked, 2 of them published before");
+    cluster.await_replicas("items", &[2]);
 }

@@ -134,7 +134,6 @@ fn best_effort_carries_news_on_both_sides() {
         .collect();
     std::io::Write::write_all(&mut source.take_stdin(), lines.as_bytes()).unwrap();
     assert!(sink.exits(0).field("headline").is_sorted_by(|a, b| a < b));
-    source.stop();
 }
 
 #[test]

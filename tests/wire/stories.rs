@@ -121,6 +121,9 @@ fn an_embargo_and_a_withdrawal_are_plain_to_see() {
     sink.await_lines(1);
     cluster.run(&["pub", "--cancel", "results", "--headline", "Sent in error"]);
     let lines = sink.exits(0).lines();
+    cluster
+        .run(&["pub", "--withhold", "typo"])
+        .assert_told("knew no story \"typo\"");
     assert!(
         lines[0].ends_with("basic  EMBARGOED until 2099-01-31T09:00:00Z: Results"),
         "{lines:?}"

@@ -78,7 +78,7 @@ pub(super) struct OneItem {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Policies")]
 struct Policies {
-    /// The priority of each item [default: its own, or basic; gold for --withhold and --cancel]
+    /// The priority of each item [default: its own; else basic, and gold for a withdrawal]
     #[arg(long, value_name = "gold|silver|basic")]
     priority: Option<Priority>,
     /// The trust of each item [default: its own, or 50]
@@ -140,6 +140,10 @@ impl Arguments {
 }
 
 impl OneItem {
+    pub(super) fn names_an_earlier_story(&self) -> bool {
+        self.correct.is_some() || self.withhold.is_some() || self.cancel.is_some()
+    }
+
     /// `None` if the items come from inputs.
     pub(super) fn item(&self) -> Outcome<Option<Item>> {
         let (status, id) = match (&self.withhold, &self.cancel) {
@@ -155,9 +159,7 @@ impl OneItem {
         item.id = id.cloned().unwrap_or_default();
         item.body = self.body.clone().unwrap_or_default();
         (item.link, item.expires, item.embargoed) = (self.link.clone(), self.expires, self.embargo);
-        if status != Status::Usable {
-            (item.status, item.priority) = (status, Priority::Gold);
-        }
+        (item.status, item.priority) = (status, status.usual_priority());
         Ok(Some(item))
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
+use super::edition::{self, Change, Edition};
 use crate::cli::output::tell;
 use crate::news::fetch::{Feed, Polled};
 use crate::news::input::{self, Entry};
@@ -32,6 +33,8 @@ enum Origin {
 struct Input {
     name: Arc<str>,
     origin: Origin,
+    /// Kept only while following.
+    edition: Option<Edition>,
 }
 
 /// What one attempt at an input came to.
@@ -83,6 +86,7 @@ impl Input {
         Self {
             name: name.into(),
             origin,
+            edition: None,
         }
     }
 
@@ -98,6 +102,7 @@ impl Input {
         if matches!(self.origin, Origin::Stdin) {
             return self.once(sender);
         }
+        self.edition = Some(Edition::default());
         let mut told = None;
         while !sender.is_closed() {
             let started = Instant::now();
@@ -121,7 +126,7 @@ impl Input {
     fn attempt(&mut self, sender: &Sender<Read>) -> Attempt {
         let name = &self.name;
         match &mut self.origin {
-            Origin::Stdin => parse(name, BufReader::with_capacity(1 << 16, io::stdin()), sender),
+            Origin::Stdin => self.parse(BufReader::with_capacity(1 << 16, io::stdin()), sender),
             Origin::File(last_read) => {
                 let changed = fs::metadata(&**name).and_then(|file| file.modified()).ok();
                 if changed.is_some() && changed == *last_read {
@@ -130,7 +135,7 @@ impl Input {
                 match (File::open(&**name), *last_read) {
                     (Ok(file), _) => {
                         *last_read = changed;
-                        parse(name, BufReader::with_capacity(1 << 16, file), sender)
+                        self.parse(BufReader::with_capacity(1 << 16, file), sender)
                     }
                     (Err(error), None) => Attempt::Failed(format!("{name}: {error}")),
                     (Err(error), Some(_)) => {
@@ -139,7 +144,7 @@ impl Input {
                 }
             }
             Origin::Url(feed) => match feed.poll() {
-                Ok(Polled::Changed(document)) => parse(name, &document[..], sender),
+                Ok(Polled::Changed(document)) => self.parse(&document[..], sender),
                 Ok(Polled::Unchanged) => Attempt::Done,
                 Ok(Polled::RetryAfter(pause)) => {
                     let wait = humantime::format_duration(Duration::from_secs(pause.as_secs()));
@@ -155,22 +160,38 @@ impl Input {
             },
         }
     }
-}
 
-/// A malformed document may only be half written, so following goes on.
-fn parse(name: &Arc<str>, reader: impl BufRead, sender: &Sender<Read>) -> Attempt {
-    let mut empty = true;
-    let result = input::read(name, reader, |entry| {
-        empty = false;
-        match sender.blocking_send(Read::Entry(Arc::clone(name), Box::new(entry))) {
-            Ok(()) => ControlFlow::Continue(()),
-            Err(_) => ControlFlow::Break(()),
+    /// A malformed document may only be half written, so following goes on.
+    fn parse(&mut self, reader: impl BufRead, sender: &Sender<Read>) -> Attempt {
+        let (name, mut empty) = (&self.name, true);
+        let mut next_edition = Edition::default();
+        let result = input::read(name, reader, |mut entry| {
+            empty = false;
+            // A stream may say the same thing twice. A file that is read twice has not.
+            if entry.item.id.is_empty() && !matches!(self.origin, Origin::Stdin) {
+                entry.item.id = edition::stable_id(&entry);
+            }
+            let change = self
+                .edition
+                .as_ref()
+                .map(|last| last.compare(&entry.item, &mut next_edition));
+            if change == Some(Change::Same) {
+                return ControlFlow::Continue(());
+            }
+            entry.revised = change == Some(Change::Revised);
+            match sender.blocking_send(Read::Entry(Arc::clone(name), Box::new(entry))) {
+                Ok(()) => ControlFlow::Continue(()),
+                Err(_) => ControlFlow::Break(()),
+            }
+        });
+        if let Some(edition) = &mut self.edition {
+            *edition = next_edition;
         }
-    });
-    match result {
-        Err(error) => return Attempt::Later(error.to_string(), Duration::ZERO),
-        Ok(()) if empty => tell(format_args!("warning: {name} holds no items")),
-        Ok(()) => {}
+        match result {
+            Err(error) => return Attempt::Later(error.to_string(), Duration::ZERO),
+            Ok(()) if empty => tell(format_args!("warning: {name} holds no items")),
+            Ok(()) => {}
+        }
+        Attempt::Done
     }
-    Attempt::Done
 }

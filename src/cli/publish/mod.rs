@@ -1,9 +1,11 @@
 //! `revenge pub`
 
 mod arguments;
+mod edition;
 pub(super) mod inputs;
 mod tally;
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io::IsTerminal;
@@ -72,8 +74,17 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let reads = inputs::read(&names, arguments.follow)?;
 
     let mut tally = Tally::new(arguments.json, one.is_some());
+    tally.expects_story = arguments.one.names_an_earlier_story();
+    let awaits_input = Cell::new(false);
     let (queue, mut sent) = mpsc::unbounded_channel();
-    let mut sending = Some(Box::pin(send_all(&arguments, &source, one, reads, queue)));
+    let mut sending = Some(Box::pin(send_all(
+        &arguments,
+        &source,
+        one,
+        reads,
+        queue,
+        &awaits_input,
+    )));
     let mut acks = Unacked::default();
     let mut stopped = pin!(stop.asked());
     while sending.is_some() || !sent.is_empty() || acks.0.iter().any(|lane| !lane.is_empty()) {
@@ -82,7 +93,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
             biased;
             () = &mut stopped, if is_sending => {
                 sending = None;
-                tally.interrupted = !endless;
+                tally.interrupted = !(endless && awaits_input.get());
             }
             () = poll_fn(|context| acks.poll(context, &mut tally)) => {
                 tally.flush()?;
@@ -106,15 +117,16 @@ async fn send_all(
     one: Option<Item>,
     mut reads: mpsc::Receiver<Read>,
     queue: mpsc::UnboundedSender<Sent>,
+    awaits_input: &Cell<bool>,
 ) {
-    let send = async |origin: Origin, mut item: Item| {
+    let send = async |origin: Origin, mut item: Item, revises: bool| {
         arguments.label(&mut item);
         if item.expires.is_some() && has_expired(&item, clock::now().wall) {
             tell(format_args!(
                 "warning: {origin}the item has already expired, and no sink will get it"
             ));
         }
-        let pending = source.enqueue(item, arguments.one.correct.is_some()).await;
+        let pending = source.enqueue(item, revises).await;
         queue.send(Sent::Item(origin, pending)).ok();
     };
     if let Some(item) = one {
@@ -123,10 +135,15 @@ async fn send_all(
                 "warning: with no --topic, the correction reaches only the sinks that take every topic",
             );
         }
-        send(Origin(None), item).await;
+        send(Origin(None), item, arguments.one.correct.is_some()).await;
     }
     let mut due = Instant::now();
-    while let Some(read) = reads.recv().await {
+    loop {
+        awaits_input.set(true);
+        let Some(read) = reads.recv().await else {
+            return;
+        };
+        awaits_input.set(false);
         match read {
             Read::Entry(name, entry) => {
                 if let Some(rate) = arguments.rate {
@@ -134,8 +151,12 @@ async fn send_all(
                     let (now, period) = (Instant::now(), Duration::from_secs_f64(1.0 / rate));
                     due = if now > due + CATCH_UP { now } else { due } + period;
                 }
-                let Entry { item, place } = *entry;
-                send(Origin(Some((name, place))), item).await;
+                let Entry {
+                    item,
+                    place,
+                    revised,
+                } = *entry;
+                send(Origin(Some((name, place))), item, revised).await;
             }
             Read::Failed(cause) => drop(queue.send(Sent::Unreadable(cause))),
         }

@@ -26,6 +26,8 @@ pub(super) struct Tally {
     json: bool,
     /// A lone item is named at the end, so that it can be corrected.
     lone: bool,
+    /// The item corrects or withdraws, so it should not turn out to be a first version.
+    pub(super) expects_story: bool,
     lines: Vec<u8>,
     last: Option<Ack>,
     acked: u64,
@@ -53,6 +55,12 @@ impl Tally {
             Ok(ack) if ack.version == 0 => self.unconfirmed += 1,
             Ok(ack) => {
                 self.acked += 1;
+                if self.expects_story && ack.version == 1 && !ack.duplicate {
+                    tell(format_args!(
+                        "warning: this domain knew no story {:?}; check the id",
+                        ack.id
+                    ));
+                }
                 self.duplicates += u64::from(ack.duplicate);
                 if self.json {
                     json::write_line(&mut self.lines, &ack).ok();

@@ -12,6 +12,7 @@
 mod cli;
 mod client;
 mod dds;
+mod keys;
 mod lanes;
 mod mailbox;
 mod news;

@@ -3,6 +3,7 @@
 mod common;
 mod failure;
 mod fetch;
+mod keys;
 mod output;
 mod publish;
 mod qos;
@@ -53,6 +54,9 @@ enum Command {
     /// Check or back up a replica's store, also while it runs
     #[command(subcommand)]
     Store(store::Command),
+    /// Make a site's authority, and issue credentials
+    #[command(subcommand)]
+    Keys(keys::Command),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -84,6 +88,7 @@ async fn run(command: Command) -> Outcome {
         Command::Status(arguments) => status::run(arguments, Stop::on_signal()?).await,
         Command::Qos(command) => qos::run(command),
         Command::Store(command) => store::run(command),
+        Command::Keys(command) => keys::run(command),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "revenge", &mut script);

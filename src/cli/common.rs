@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::failure::{Failure, Outcome};
 use super::output::tell;
-use crate::dds::{Hub, Interface, MAX_DOMAIN};
+use crate::dds::{Hub, Interface, MAX_DOMAIN, Security};
 use crate::node::site::Site;
 use crate::{Client, Profiles};
 
@@ -26,6 +26,9 @@ pub(super) struct Common {
         value_delimiter = ','
     )]
     pub(super) interfaces: Vec<Interface>,
+    /// Authenticate and encrypt all DDS traffic, with a folder from `revenge keys participant`
+    #[arg(long, value_name = "DIR", env = "REVENGE_SECURITY")]
+    security: Option<PathBuf>,
     /// A file of QoS profiles, in DDS-XML
     #[arg(long, value_name = "FILE", env = "REVENGE_QOS")]
     pub(super) qos: Option<PathBuf>,
@@ -70,8 +73,12 @@ impl Common {
         }
     }
 
+    pub(super) fn security(&self) -> Outcome<Option<Security>> {
+        Ok(self.security.as_deref().map(Security::open).transpose()?)
+    }
+
     pub(super) async fn hub(&self) -> Outcome<Hub> {
-        Ok(Hub::open(self.domain()?, &self.interfaces).await?)
+        Ok(Hub::open(self.domain()?, &self.interfaces, self.security()?).await?)
     }
 
     /// The one site of a command that does not roam.
@@ -88,7 +95,7 @@ impl Common {
         let mut sites = Vec::new();
         for &domain in &self.domains {
             sites.push(Site::Domain(
-                Hub::open_lenient(domain, &self.interfaces).await?,
+                Hub::open_lenient(domain, &self.interfaces, self.security()?).await?,
             ));
         }
         Ok(sites)

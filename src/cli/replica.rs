@@ -8,6 +8,7 @@ use super::common::{Common, period, size};
 use super::failure::{Failure, Outcome};
 use super::stop::Stop;
 use crate::node::replica::ReplicaNode;
+use crate::node::sources::Sources;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::election::Algorithm;
 use crate::protocol::message::MAX_MEMBERS;
@@ -40,6 +41,9 @@ pub(super) struct Arguments {
     /// Remove the oldest news beyond this size
     #[arg(long, value_name = "SIZE", env = "REVENGE_RETAIN_SIZE", default_value = "10GiB", value_parser = size)]
     retain_size: u64,
+    /// Verify signatures against this list of sources, and read it again when it changes
+    #[arg(long, value_name = "FILE", env = "REVENGE_SOURCES")]
+    sources: Option<PathBuf>,
     #[command(flatten)]
     common: Common,
 }
@@ -87,7 +91,13 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let default_folder = || format!("revenge-data/domain-{domain}/replica-{}", config.id).into();
     let folder = arguments.data.clone().unwrap_or_else(default_folder);
     let members = config.members.clone();
-    let node = ReplicaNode::new(config, &folder)?;
+    let sources = arguments
+        .sources
+        .as_deref()
+        .map(Sources::watch)
+        .transpose()?;
+    let mut node = ReplicaNode::new(config, &folder)?;
+    node.sources = sources;
     note_members(&folder, &members, arguments.members.is_empty())?;
     let hub = arguments.common.hub().await?;
     // On the network's own thread, a message reaches the replica with no hand-over.

@@ -213,6 +213,7 @@ impl Inventor {
             after: self.heads(),
             sizes: records.iter().map(|record| record.len() as u32).collect(),
             records: records.concat().into(),
+            seal: None,
         }
     }
 

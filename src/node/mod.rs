@@ -6,3 +6,4 @@ pub(crate) mod observer;
 pub(crate) mod relay;
 pub(crate) mod replica;
 pub(crate) mod site;
+pub(crate) mod sources;

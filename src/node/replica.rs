@@ -5,11 +5,12 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use log::{error, info, warn};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_blocking;
 
 use super::clock;
 use super::driver::Wiring;
+use super::sources::Sources;
 use crate::dds::Hub;
 use crate::mailbox::Mailbox;
 use crate::protocol::message::Beacon;
@@ -39,6 +40,8 @@ pub(crate) struct ReplicaNode {
     config: Config,
     path: PathBuf,
     folder: Arc<Folder>,
+    /// Without it, anyone may publish and nothing is verified.
+    pub(crate) sources: Option<watch::Receiver<Sources>>,
 }
 
 impl ReplicaNode {
@@ -48,6 +51,7 @@ impl ReplicaNode {
             config,
             path: path.to_owned(),
             folder: Arc::new(folder),
+            sources: None,
         })
     }
 
@@ -57,6 +61,9 @@ impl ReplicaNode {
         hub: &Hub,
         stop: impl Future<Output = ()>,
     ) -> Result<(), ReplicaError> {
+        if hub.is_secure() {
+            info!("DDS Security is on: only participants with a certificate are heard");
+        }
         let mut stop = pin!(stop);
         loop {
             let damage = match self.run_once(hub, &mut stop).await {
@@ -101,7 +108,16 @@ impl ReplicaNode {
         let port = hub.replica_port(self.config.id, mailbox.clone());
         let mut wiring = Wiring::new(vec![Arc::new(port)], mailbox);
         let mut told = Arc::clone(&replica.beacon);
+        let mut sources = self.sources.clone();
+        if let Some(sources) = &mut sources {
+            sources.borrow_and_update().apply(&mut replica);
+        }
         while replica.halt.is_none() {
+            if let Some(sources) = &mut sources
+                && sources.has_changed().unwrap_or(false)
+            {
+                sources.borrow_and_update().apply(&mut replica);
+            }
             replica.undecodable = hub.undecodable();
             let next = wiring.turn(&mut replica, clock::now());
             writer.write(replica.take_writes());

@@ -46,7 +46,7 @@ pub(crate) struct Entry {
     pub(crate) number: u64,
     pub(crate) story: u64,
     pub(crate) digest: u64,
-    /// The key whose signature the author checked, or 0.
+    /// If the author checked a signature, the source that the story belongs to. Otherwise 0.
     pub(crate) signer: u64,
     pub(crate) version: u32,
     /// The length of its record.

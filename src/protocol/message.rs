@@ -13,6 +13,7 @@ use super::batch::Batch;
 use super::codec::{self, DecodeError};
 use super::election::{Algorithm, Vote};
 use super::journal::{Heads, MAX_INDEX, Position};
+use super::seal::Seal;
 use super::time::WallTime;
 use crate::{Filter, Priority};
 
@@ -129,6 +130,8 @@ pub(crate) struct Submit {
     pub(crate) after: Heads,
     pub(crate) sizes: Vec<u32>,
     pub(crate) records: Bytes,
+    /// The source's signature over all of the above.
+    pub(crate) seal: Option<Box<Seal>>,
 }
 
 /// The answer to one `Submit`, once a majority has it on disk.

@@ -16,6 +16,7 @@ pub(crate) mod record;
 pub(crate) mod relay;
 pub(crate) mod replica;
 pub(crate) mod roster;
+pub(crate) mod seal;
 pub(crate) mod sink;
 pub(crate) mod source;
 pub(crate) mod stash;

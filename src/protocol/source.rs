@@ -9,6 +9,7 @@ use super::contacts::{Contacts, Obstacle};
 use super::journal::Heads;
 use super::machine::{Effect, Machine, Side};
 use super::message::{Acked, Message, Outcome, Submit};
+use super::seal::Signer;
 use super::time::{BEACON_PERIOD, Moment, Now, RETRY};
 use crate::{Priority, Reliability, SourceQos};
 
@@ -94,13 +95,15 @@ impl<T> Lane<T> {
         Some(flight)
     }
 
-    fn message(&self, flight: &Flight<T>) -> Message {
-        Message::Submit(Submit {
+    fn message(&self, now: Now, flight: &Flight<T>, signer: Option<&Signer>) -> Message {
+        let mut submit = Submit {
             session: self.session,
             settled: self.settled,
             after: self.after.clone(),
             ..flight.submit.clone()
-        })
+        };
+        submit.seal = signer.map(|signer| Box::new(signer.seal(&submit, now.wall)));
+        Message::Submit(submit)
     }
 
     /// Makes the next batch, unless its items should wait for company.
@@ -140,6 +143,7 @@ impl<T> Lane<T> {
             after: Heads::default(),
             sizes,
             records: records.into(),
+            seal: None,
         };
         Some(Flight {
             submit,
@@ -163,6 +167,7 @@ pub(crate) struct Source<T> {
     advanced_at: Moment,
     lanes: [Lane<T>; 3],
     rng: fastrand::Rng,
+    signer: Option<Signer>,
     pub(crate) settled: Vec<(T, Settled)>,
 }
 
@@ -178,8 +183,14 @@ impl<T> Source<T> {
             advanced_at: now.steady,
             lanes: std::array::from_fn(|_| Lane::new(rng.u64(..))),
             rng,
+            signer: None,
             settled: Vec::new(),
         }
+    }
+
+    /// Call it before publishing: a session belongs to one key.
+    pub(crate) fn set_signer(&mut self, signer: Option<Signer>) {
+        self.signer = signer;
     }
 
     /// The driver bounds what is queued.
@@ -278,7 +289,8 @@ impl<T> Source<T> {
         lane.sent_at = now.steady;
         if let Some(replica) = self.replica {
             for flight in lane.flights.iter().filter(|flight| flight.ack.is_none()) {
-                self.contacts.out.ask(replica, lane.message(flight));
+                let message = lane.message(now, flight, self.signer.as_ref());
+                self.contacts.out.ask(replica, message);
                 match budget.checked_sub(flight.submit.weight()) {
                     Some(rest) => budget = rest,
                     None => break,
@@ -327,7 +339,8 @@ impl<T> Source<T> {
             if lane.flights.is_empty() {
                 lane.sent_at = now.steady;
             }
-            self.contacts.out.ask(replica, lane.message(&flight));
+            let message = lane.message(now, &flight, self.signer.as_ref());
+            self.contacts.out.ask(replica, message);
             lane.flying_bytes += flight.submit.weight();
             lane.flights.push_back(flight);
         }

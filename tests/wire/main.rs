@@ -9,5 +9,7 @@ mod library;
 mod networks;
 mod policies;
 mod relays;
+mod security;
 mod stories;
 mod support;
+mod trust;

@@ -1,5 +1,6 @@
 //! The flags of `revenge pub`, and the item and policies that they describe.
 
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use crate::cli::common::{Common, duration, period, size};
@@ -18,6 +19,9 @@ pub(in crate::cli) struct Arguments {
     /// The name of the source, for each item
     #[arg(long, value_name = "NAME", env = "REVENGE_SOURCE")]
     source: Option<String>,
+    /// Sign with this key, from `revenge keys source`. The source is then its listed name
+    #[arg(long, value_name = "FILE", env = "REVENGE_KEY")]
+    pub(super) key: Option<PathBuf>,
     /// Send at most this many items a second
     #[arg(long, value_name = "N", value_parser = rate)]
     pub(super) rate: Option<f64>,

@@ -27,7 +27,7 @@ use super::stop::Stop;
 use crate::news::input::Entry;
 use crate::node::clock;
 use crate::protocol::record::has_expired;
-use crate::{Client, Error, Item, Pending, Source};
+use crate::{Client, Error, Item, Pending, Source, SourceKey};
 
 /// After a stall, `--rate` makes up for no more than this.
 const CATCH_UP: Duration = Duration::from_millis(100);
@@ -61,8 +61,12 @@ impl Unacked {
 
 pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let (qos, one) = (arguments.qos()?, arguments.one.item()?);
+    let key = arguments.key.as_ref().map(SourceKey::load).transpose()?;
     let client = Client::on(vec![arguments.common.site().await?], arguments.timeout);
-    let source = client.source(qos)?;
+    let source = match &key {
+        Some(key) => client.signed_source(qos, key)?,
+        None => client.source(qos)?,
+    };
     let mut names = arguments.inputs.clone();
     if names.is_empty() && one.is_none() {
         names.push("-".to_owned());

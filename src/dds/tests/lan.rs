@@ -48,7 +48,7 @@ fn enter_namespace() -> bool {
 }
 
 async fn lan_hub() -> Hub {
-    Hub::open_lenient(210, &["lan0".parse().unwrap()])
+    Hub::open_lenient(210, &["lan0".parse().unwrap()], None)
         .await
         .unwrap()
 }

@@ -78,7 +78,7 @@ fn ping(size: usize) -> Arc<Message> {
 }
 
 async fn hub(domain: u16) -> Hub {
-    Hub::open(domain, &[]).await.unwrap()
+    Hub::open(domain, &[], None).await.unwrap()
 }
 
 async fn until(mut condition: impl FnMut() -> bool) {
@@ -92,7 +92,7 @@ async fn until(mut condition: impl FnMut() -> bool) {
 /// A participant that is no hub.
 fn stranger(domain: u16) -> Participant {
     let loopback = interface::resolve(&["127.0.0.1".parse().unwrap()]).unwrap();
-    Participant::join(domain, &loopback, Arc::default()).unwrap()
+    Participant::join(domain, &loopback, None, Arc::default()).unwrap()
 }
 
 #[tokio::test]
@@ -298,17 +298,21 @@ async fn a_late_replica_moves_to_where_late_clients_find_it() {
 #[tokio::test]
 async fn bad_domains_and_interfaces_are_refused() {
     assert!(matches!(
-        Hub::open(233, &[]).await,
+        Hub::open(233, &[], None).await,
         Err(DdsError::Domain(233))
     ));
     let absent = ["absent0".parse().unwrap()];
-    let error = Hub::open(209, &absent).await.err().unwrap().to_string();
+    let error = Hub::open(209, &absent, None)
+        .await
+        .err()
+        .unwrap()
+        .to_string();
     assert!(
         error.contains("absent0") && error.contains("127.0.0.1"),
         "{error}"
     );
 
-    let waiting = Hub::open_lenient(209, &absent).await.unwrap();
+    let waiting = Hub::open_lenient(209, &absent, None).await.unwrap();
     assert!(waiting.participant().borrow().is_none());
     waiting.close().await;
 }

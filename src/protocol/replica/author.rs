@@ -1,9 +1,11 @@
 //! Turns a source's submission into a batch of one of this run's journals.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::log::Log;
 use super::stories::{Refusal, Verdict};
+use super::trust::{SourceList, Standing};
 use crate::Priority;
 use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::journal::{Heads, JournalId};
@@ -20,6 +22,7 @@ pub(super) struct Author {
     /// One for each priority. A journal exists from its first item on.
     journals: [JournalId; 3],
     stored_at: WallTime,
+    pub(super) sources: Option<Arc<SourceList>>,
     /// By session, the last number that was refused, or held in another priority.
     left_out: Recent<u64, 4096>,
 }
@@ -38,6 +41,7 @@ impl Author {
         Self {
             journals: lanes.map(|priority| JournalId::new(rng.u64(..), priority)),
             stored_at: WallTime::default(),
+            sources: None,
             left_out: Recent::default(),
         }
     }
@@ -46,7 +50,13 @@ impl Author {
         self.journals.contains(&journal)
     }
 
-    /// `after` is what the session's next item must follow, and is moved on.
+    /// The priority that the sender's items get. `Err` says why they are refused.
+    pub(super) fn admit(&self, submit: &Submit) -> Result<Priority, String> {
+        Ok(capped(submit, standing(self.sources.as_deref(), submit)?))
+    }
+
+    /// `after` is what the session's next item must follow, and is moved on. With a list of
+    /// sources, the caller has verified the seal.
     pub(super) fn write(
         &mut self,
         now: Now,
@@ -54,31 +64,38 @@ impl Author {
         submit: &Submit,
         after: &mut Heads,
     ) -> Authored {
-        let journal = self.journals[submit.priority.lane()];
+        // The list may have changed while the submission waited.
+        let standing = standing(self.sources.as_deref(), submit);
+        let priority = (standing.as_ref()).map_or(submit.priority, |&s| capped(submit, s));
+        let session = submit.own_session();
+        let journal = self.journals[priority.lane()];
         let first = log.heads.get(journal) + 1;
         let (mut entries, mut outcomes) = (Vec::new(), Vec::new());
-        let mut kept: Vec<&[u8]> = Vec::new();
+        let mut kept: Vec<Cow<'_, [u8]>> = Vec::new();
         let mut rests_on = Heads::default();
         let mut rest = &submit.records[..];
         for (number, &size) in (submit.first..).zip(&submit.sizes) {
             let bytes;
             (bytes, rest) = rest.split_at(size as usize);
             let index = first + entries.len() as u64;
-            outcomes.push(match judge(log, submit.session, bytes, index, number) {
+            let mut bytes = Cow::Borrowed(bytes);
+            let judged = (standing.clone())
+                .and_then(|standing| judge(log, standing, session, &mut bytes, index, number));
+            outcomes.push(match judged {
                 Ok((_, Verdict::Held { known, own })) => {
                     rests_on.raise(known.position.journal, known.position.index);
                     // Else the items that follow could overtake the one that we skip.
-                    if known.position.journal.priority() == submit.priority {
+                    if known.position.journal.priority() == priority {
                         after.raise(known.position.journal, known.position.index);
                     } else {
-                        *self.left_out.touch(submit.session, || 0) = number;
+                        *self.left_out.touch(session, || 0) = number;
                     }
                     [Outcome::Duplicate, Outcome::Stored][usize::from(own)](known.version)
                 }
                 Ok((entry, Verdict::New { version })) => {
                     let back = self
                         .left_out
-                        .get(submit.session)
+                        .get(session)
                         .map(|&n| number.saturating_sub(n));
                     let left_out = back.and_then(|back| back.try_into().ok()).unwrap_or(0);
                     let entry = Entry {
@@ -86,13 +103,13 @@ impl Author {
                         left_out,
                         ..entry
                     };
-                    log.stories.note(journal, submit.session, &entry);
+                    log.stories.note(journal, session, &entry);
                     entries.push(entry);
                     kept.push(bytes);
                     Outcome::Stored(version)
                 }
                 Err(reason) => {
-                    *self.left_out.touch(submit.session, || 0) = number;
+                    *self.left_out.touch(session, || 0) = number;
                     Outcome::Refused(reason)
                 }
             });
@@ -104,15 +121,21 @@ impl Author {
                 *after = Heads::default();
             }
             earlier.remove(journal);
+            // A cap has changed since. No priority may wait for another.
+            if earlier.iter().any(|p| p.journal.priority() != priority) {
+                let same = earlier.iter().filter(|p| p.journal.priority() == priority);
+                earlier = same.collect();
+            }
             after.raise(journal, last);
             rests_on.raise(journal, last);
             self.stored_at = self.stored_at.max(now.wall);
-            let records = match kept.len() == submit.sizes.len() {
+            let untouched = kept.iter().all(|bytes| matches!(bytes, Cow::Borrowed(_)));
+            let records = match untouched && kept.len() == submit.sizes.len() {
                 true => submit.records.clone(),
                 false => kept.concat().into(),
             };
             let batch = Batch {
-                session: submit.session,
+                session,
                 stored_at: self.stored_at,
                 resent: submit.resent,
                 after: earlier,
@@ -130,16 +153,33 @@ impl Author {
     }
 }
 
+/// `None` without a list of sources.
+fn standing<'a>(
+    list: Option<&'a SourceList>,
+    submit: &Submit,
+) -> Result<Option<Standing<'a>>, String> {
+    let key = submit.seal.as_ref().map(|seal| seal.key);
+    list.map(|list| list.standing(key)).transpose()
+}
+
+fn capped(submit: &Submit, standing: Option<Standing<'_>>) -> Priority {
+    standing.map_or(submit.priority, |s| s.caps.priority.min(submit.priority))
+}
+
 /// Also holds the record to the limits, which a source of another make may not have done.
 fn judge(
     log: &Log,
+    standing: Option<Standing<'_>>,
     session: u64,
-    bytes: &[u8],
+    bytes: &mut Cow<'_, [u8]>,
     index: u64,
     number: u64,
 ) -> Result<(Entry, Verdict), String> {
-    let record = Record::decode(bytes).map_err(|error| format!("it is unreadable: {error}"))?;
-    let entry = Entry {
+    let mut record = Record::decode(bytes).map_err(|error| format!("it is unreadable: {error}"))?;
+    if standing.is_some_and(|standing| standing.restrain(&mut record)) {
+        *bytes = record.encode().into();
+    }
+    let mut entry = Entry {
         index,
         number,
         story: record.story(),
@@ -157,7 +197,14 @@ fn judge(
     if item.id.is_empty() {
         return Err("it has no id".to_owned());
     }
-    match log.stories.judge(&entry, session, revises) {
+    let verdict = log.stories.judge(&entry, session, revises);
+    // A duplicate changes nothing, so two sources may carry the same feed.
+    if let Some(standing) = standing
+        && !matches!(verdict, Ok(Verdict::Held { .. }))
+    {
+        entry.signer = standing.claim(&item.id, log.stories.signer(entry.story))?;
+    }
+    match verdict {
         Ok(verdict) => Ok((entry, verdict)),
         Err(refusal) => Err(explain(refusal, &item.id, item.version)),
     }

@@ -11,6 +11,7 @@ mod peers;
 mod reading;
 pub(crate) mod shelf;
 pub(crate) mod stories;
+pub(crate) mod trust;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use self::ingest::Ingest;
 use self::log::{Log, Retention};
 use self::peers::Peers;
 use self::shelf::{Damage, Write};
+use self::trust::SourceList;
 use super::address::{Address, Channel, ReplicaId};
 use super::election::{Algorithm, Election};
 use super::journal::{Heads, Position};
@@ -119,6 +121,12 @@ impl Replica {
             out,
             config,
         }
+    }
+
+    /// From now on signatures are checked against this list. Without one, anyone may publish
+    /// anything and nothing is verified. The first list must be set before the first message.
+    pub(crate) fn set_sources(&mut self, sources: Arc<SourceList>) {
+        self.ingest.author.sources = Some(sources);
     }
 
     /// What the disk must take next. No effect waits for it, but for those that `synced` causes.

@@ -62,9 +62,13 @@ impl Lookup {
     }
 
     fn get<'a>(&self, ring: &'a [Known], key: (u64, u64)) -> Option<&'a Known> {
+        self.slot(ring, key).map(|slot| &ring[slot])
+    }
+
+    fn slot(&self, ring: &[Known], key: (u64, u64)) -> Option<usize> {
         let is_it = |&slot: &u32| (self.key)(&ring[slot as usize]) == key;
         let slot = self.slots.find(self.hasher.hash_one(key), is_it)?;
-        Some(&ring[*slot as usize])
+        Some(*slot as usize)
     }
 
     /// Of two slots with one key it keeps the higher version, and returns the other.
@@ -96,6 +100,8 @@ impl Lookup {
 #[derive(Debug)]
 pub(crate) struct Stories {
     ring: Vec<Known>,
+    /// By slot of the ring. It ends at the last one that was ever signed, so it is often empty.
+    signers: Vec<u64>,
     noted: usize,
     latest: Lookup,
     /// Versions that are not the latest. Most stories have none.
@@ -110,6 +116,7 @@ impl Default for Stories {
     fn default() -> Self {
         Self {
             ring: Vec::new(),
+            signers: Vec::new(),
             noted: 0,
             latest: Lookup::new(|known| (known.story, 0)),
             by_version: Lookup::new(|known| (known.story, known.version.into())),
@@ -151,6 +158,12 @@ impl Stories {
             }
             self.ring[slot as usize] = known;
         }
+        if let Some(signer) = self.signers.get_mut(slot as usize) {
+            *signer = entry.signer;
+        } else if entry.signer != 0 {
+            self.signers.resize(slot as usize, 0);
+            self.signers.push(entry.signer);
+        }
         if let Some(older) = self.latest.insert(&self.ring, slot) {
             self.by_version.insert(&self.ring, older);
             self.by_digest.insert(&self.ring, older);
@@ -168,6 +181,13 @@ impl Stories {
         {
             self.withdrawn.remove(&oldest);
         }
+    }
+
+    /// The signer of the story's latest version, or 0.
+    pub(super) fn signer(&self, story: u64) -> u64 {
+        let slot = self.latest.slot(&self.ring, (story, 0));
+        slot.and_then(|slot| self.signers.get(slot).copied())
+            .unwrap_or(0)
     }
 
     pub(crate) fn is_withdrawn(&self, entry: &Entry) -> bool {

@@ -1,6 +1,7 @@
 //! Starts processes, each test in domains of its own, and waits for what they print.
 
 mod cluster;
+pub mod isolation;
 mod process;
 mod traffic;
 

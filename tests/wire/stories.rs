@@ -133,3 +133,22 @@ fn an_embargo_and_a_withdrawal_are_plain_to_see() {
         "{lines:?}"
     );
 }
+
+#[test]
+fn a_hold_may_name_the_version_that_it_withdraws_and_outlives_retention() {
+    let mut cluster = Cluster::start(1, &["--retain-age", "200ms"]);
+    let story = json!({"id": "story", "headline": "Secret"});
+    let hold = json!({"id": "story", "version": 1, "status": "withheld"});
+    cluster.publish(&[], [story.clone(), hold]);
+    cluster.await_replicas("items", &[0]);
+    cluster.replicas.remove(&1).unwrap().stop();
+    cluster.restart_all();
+    cluster
+        .spawn(&["pub"])
+        .feed(format!("{story}\n"))
+        .exits(1)
+        .assert_told("was withheld");
+    cluster
+        .run(&["pub", "--correct", "story", "--headline", "Checked"])
+        .assert_told("version 2");
+}

@@ -217,6 +217,7 @@ fn explain(refusal: Refusal, id: &str, version: u32) -> String {
              raise the version, or state none"
         ),
         Refusal::Canceled => format!("{id:?} is canceled for good; use a new id"),
+        Refusal::Withheld => format!("{id:?} was withheld; publish a correction to lift that"),
         Refusal::OutOfVersions => format!("{id:?} has no version numbers left; use a new id"),
     }
 }

@@ -41,6 +41,7 @@ pub(super) enum Refusal {
     /// This version exists, with other content.
     Conflict,
     Canceled,
+    Withheld,
     OutOfVersions,
 }
 
@@ -233,7 +234,9 @@ impl Stories {
                 let own = known.origin == origin;
                 return Ok(Verdict::Held { known, own });
             }
-            if candidates().any(|known| known.version == entry.version) {
+            // A withdrawal may name the very version that it withdraws.
+            let is_taken = candidates().any(|known| known.version == entry.version);
+            if is_taken && entry.status == Status::Usable {
                 return Err(Refusal::Conflict);
             }
         }
@@ -246,6 +249,9 @@ impl Stories {
         };
         if hidden == FINAL_VERSION && entry.status != Status::Canceled && version > highest {
             Err(Refusal::Canceled)
+        } else if hidden > 0 && latest.is_none() && !stated && !revises {
+            // The held text is forgotten, so this may well be it, sent again.
+            Err(Refusal::Withheld)
         } else if version == FINAL_VERSION {
             Err(Refusal::OutOfVersions)
         } else {

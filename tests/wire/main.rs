@@ -2,9 +2,11 @@
 
 mod campaign;
 mod cli;
+mod compose;
 mod failover;
 mod feeds;
 mod library;
+mod networks;
 mod policies;
 mod relays;
 mod stories;

@@ -1,6 +1,7 @@
 //! The `revenge` command. One file a subcommand.
 
 mod common;
+mod demo;
 mod failure;
 mod fetch;
 mod output;
@@ -35,6 +36,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a whole wire on loopback, kill its coordinator, and count what arrives
+    Demo(demo::Arguments),
+    #[command(hide = true)]
+    DemoMobile(demo::mobile::Arguments),
     /// Store the news of a domain and serve it
     Replica(replica::Arguments),
     /// Publish a headline, or feeds and items from files, URLs or standard input
@@ -61,6 +66,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
     start_logging();
+    demo::troupe::end_with_parent();
     // The command runs on this thread, where it may block on a pipe. The network runs on the other.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
@@ -76,6 +82,8 @@ pub fn main() -> ExitCode {
 
 async fn run(command: Command) -> Outcome {
     match command {
+        Command::Demo(arguments) => demo::run(arguments, Stop::on_signal()?).await,
+        Command::DemoMobile(arguments) => demo::mobile::run(arguments).await,
         Command::Replica(arguments) => replica::run(arguments, Stop::on_signal()?).await,
         Command::Pub(arguments) => publish::run(*arguments, Stop::on_signal()?).await,
         Command::Sub(arguments) => subscribe::run(*arguments, Stop::on_signal()?).await,

@@ -2,6 +2,7 @@
 
 pub(crate) mod address;
 pub(crate) mod batch;
+pub(crate) mod chronicle;
 pub(crate) mod codec;
 pub(crate) mod contacts;
 pub(crate) mod election;

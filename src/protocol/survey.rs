@@ -8,8 +8,9 @@ use serde::Serialize;
 use super::address::{Address, Channel, ReplicaId, partition_name};
 use super::contacts::Obstacle;
 use super::election::Algorithm;
+use super::journal::Heads;
 use super::machine::{Action, Effect, Machine, Outbox, Side};
-use super::message::{Message, RelayBeacon};
+use super::message::{Beacon, Message, RelayBeacon};
 use super::roster::{Roster, Seen};
 use super::time::{BEACON_PERIOD, Moment, Now, PEER_PATIENCE};
 
@@ -33,6 +34,21 @@ pub(crate) struct Snapshot {
     pub(crate) relays: Vec<RelayState>,
     /// In words. Empty when all is well.
     pub(crate) troubles: Vec<String>,
+}
+
+impl Snapshot {
+    pub(crate) fn alive(&self) -> impl Iterator<Item = ReplicaId> {
+        self.replicas.iter().filter(|r| r.alive).map(|r| r.id)
+    }
+
+    pub(crate) fn is_alive(&self, id: ReplicaId) -> bool {
+        self.alive().any(|alive| alive == id)
+    }
+
+    /// Some replica takes writes.
+    pub(crate) fn is_writable(&self) -> bool {
+        self.replicas.iter().any(|replica| replica.writable)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -87,6 +103,18 @@ impl Survey {
             relays: BTreeMap::new(),
             out,
         }
+    }
+
+    /// The last beacon of a replica that is alive.
+    pub(crate) fn beacon(&self, now: Now, id: ReplicaId) -> Option<&Beacon> {
+        self.roster.get(now, id).map(|seen| &*seen.beacon)
+    }
+
+    /// How many items the domain has ever stored, if a live replica has told all its heads.
+    pub(crate) fn items_ever(&self, now: Now) -> Option<u64> {
+        let fully_known = |seen: &Seen| seen.heads.len() >= seen.beacon.journals as usize;
+        let total = || Heads::default().lacks(&self.roster.all_heads(now));
+        self.roster.alive(now).any(fully_known).then(total)
     }
 
     pub(crate) fn snapshot(&self, now: Now) -> Snapshot {

@@ -1,0 +1,105 @@
+//! `revenge demo`
+
+mod ledger;
+pub(super) mod mobile;
+mod narrator;
+mod news;
+mod show;
+mod stage;
+pub(super) mod troupe;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::narrator::{Narrator, Voice};
+use self::show::Show;
+use self::stage::Stage;
+use self::troupe::Role;
+use super::common::period;
+use super::failure::{Failure, Outcome};
+use super::stop::Stop;
+use crate::Item;
+use crate::dds::Hub;
+use crate::node::site::Site;
+
+/// With the start and the end, the demo takes about 15 s.
+const DURATION: Duration = Duration::from_secs(13);
+/// For any one step, on a machine that is very busy.
+const PATIENCE: Duration = Duration::from_secs(45);
+/// After Ctrl-C, for what is on its way.
+const LAST_CALL: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Feeds or items to publish, as for `pub` [default: made-up news]
+    #[arg(value_name = "FILE|URL")]
+    inputs: Vec<String>,
+    /// How long the news flows [default: 13s]
+    #[arg(long, value_name = "D", value_parser = period)]
+    duration: Option<Duration>,
+}
+
+pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
+    let feeds = tokio::select! {
+        feeds = news::read_feeds(&arguments.inputs) => feeds?,
+        () = stop.asked() => return Ok(()),
+    };
+    let stage = Arc::new(Stage::new()?);
+    let outcome = present(&arguments, feeds, &stage, &stop).await;
+    stage.troupe().dismiss();
+    outcome
+}
+
+async fn present(
+    arguments: &Arguments,
+    feeds: Vec<Item>,
+    stage: &Arc<Stage>,
+    stop: &Stop,
+) -> Outcome {
+    let (narrator, [home, away]) = (Narrator::new(), stage.domains);
+    narrator.say(
+        Voice::Deed,
+        format_args!(
+            "starting domains {home} and {away} on loopback, each with three replica processes"
+        ),
+    )?;
+    for role in Role::replicas() {
+        stage.start(role)?;
+    }
+    let sites = [
+        Site::Domain(Hub::open(home, &[]).await?),
+        Site::Domain(Hub::open(away, &[]).await?),
+    ];
+    let mut show = Show::new(Arc::clone(stage), &sites, narrator);
+    let duration = arguments.duration.unwrap_or(DURATION);
+    let whole_show = async {
+        show.open(feeds, duration).await?;
+        show.perform(duration).await?;
+        show.close().await
+    };
+    let ended = tokio::select! {
+        outcome = whole_show => Some(outcome),
+        () = stop.asked() => None,
+    };
+    if !show.has_opened() {
+        return ended.unwrap_or(Ok(()));
+    }
+    if ended.is_none() {
+        tokio::time::timeout(LAST_CALL, show.close()).await.ok();
+    }
+    let (totals, refused) = {
+        let heard = stage.heard();
+        match ended {
+            Some(_) => (heard.ledger.totals(|_| true), heard.refused),
+            None => (heard.totals(), heard.refused),
+        }
+    };
+    show.narrator.totals(totals, refused)?;
+    ended.unwrap_or(Ok(()))?;
+    match (totals.lost, totals.repeated) {
+        (0, 0) => Ok(()),
+        (lost, repeated) => Err(Failure::Failed(format!(
+            "{lost} deliveries were lost and {repeated} repeated, which is a bug; please report it with this output"
+        ))),
+    }
+}

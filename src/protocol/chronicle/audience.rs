@@ -1,0 +1,107 @@
+//! The sinks of a domain, as their JOINs and renewals tell of them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::timeline::{Kind, Timeline};
+use crate::protocol::address::{Address, ReplicaId};
+use crate::protocol::message::{JoinCause, Renew};
+use crate::protocol::time::{BEACON_PERIOD, Moment, Now, RENEWAL_PERIOD};
+
+/// Three missed renewals.
+const LEASE: Duration = Duration::from_millis(3500);
+const MAX_SINKS: usize = 65_536;
+
+#[derive(Debug)]
+struct Seat {
+    state: Renew,
+    /// A JOIN is repeated until it is answered.
+    joining: Option<JoinCause>,
+    joined_at: Option<Moment>,
+    heard_at: Moment,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Audience {
+    seats: BTreeMap<Address, Seat>,
+    /// Items that sinks have taken while we listened.
+    pub(crate) delivered: u64,
+}
+
+impl Audience {
+    pub(crate) fn sinks(&self) -> impl ExactSizeIterator<Item = &Renew> {
+        self.seats.values().map(|seat| &seat.state)
+    }
+
+    /// `silence` says for how long a replica has not been heard.
+    pub(super) fn hear(
+        &mut self,
+        now: Now,
+        sink: Address,
+        (joining, state): (Option<JoinCause>, &Renew),
+        silence: impl Fn(ReplicaId) -> Option<Duration>,
+        timeline: &mut Timeline,
+    ) {
+        let known = self.seats.remove(&sink);
+        if self.seats.len() >= MAX_SINKS {
+            return;
+        }
+        let (name, to) = (&state.name, state.replica);
+        let fresh_join = joining.filter(|_| known.as_ref().is_none_or(|s| s.joining != joining));
+        let mut joined_at = joining.map(|_| now.steady);
+        if fresh_join == Some(JoinCause::Roamed) {
+            let what = format!("sink {name:?} roamed in, to replica {to}");
+            let cause = "it prefers this domain, or lost its last; it brought its cursor";
+            timeline.note(now, Kind::Roam, what, cause);
+        }
+        if let Some(seat) = known {
+            joined_at = joined_at.or(seat.joined_at);
+            let from = seat.state.replica;
+            let settling = joined_at.is_some_and(|at| now.since(at) < RENEWAL_PERIOD * 2);
+            let moved = |verb| format!("sink {name:?} {verb} from replica {from} to {to}");
+            match silence(from).filter(|&silence| silence >= BEACON_PERIOD * 3) {
+                _ if from == to || joining == Some(JoinCause::Roamed) => {}
+                Some(silence) => {
+                    let silence = silence.as_millis();
+                    let cause = format!("replica {from} had sent no beacon for {silence} ms");
+                    timeline.note(now, Kind::Failover, moved("failed over"), cause);
+                }
+                None if joining == Some(JoinCause::FailedOver) => {
+                    let cause = format!("replica {from} lagged, or did not answer this sink");
+                    timeline.note(now, Kind::Failover, moved("failed over"), cause);
+                }
+                None if settling => {}
+                None => {
+                    let cause = "the coordinator evened the load";
+                    timeline.note(now, Kind::Rebalance, moved("moved"), cause);
+                }
+            }
+            if state.missed_deadlines > seat.state.missed_deadlines {
+                let cause = match state.behind {
+                    0 => "no news that it wants came in time".to_owned(),
+                    behind => format!("no item reached it in time, and it is {behind} behind"),
+                };
+                let what = format!("sink {name:?} missed its deadline");
+                timeline.note(now, Kind::Deadline, what, cause);
+            }
+            let taken = state.delivered.saturating_sub(seat.state.delivered);
+            self.delivered = self.delivered.saturating_add(taken);
+        }
+        let seat = Seat {
+            state: state.clone(),
+            joining,
+            joined_at,
+            heard_at: now.steady,
+        };
+        self.seats.insert(sink, seat);
+    }
+
+    pub(super) fn leave(&mut self, sink: Address) {
+        self.seats.remove(&sink);
+    }
+
+    pub(super) fn expire(&mut self, now: Now) {
+        self.seats
+            .retain(|_, seat| now.since(seat.heard_at) < LEASE);
+    }
+}

@@ -1,0 +1,149 @@
+use std::sync::Arc;
+
+use super::timeline::Kind;
+use super::*;
+use crate::protocol::message::{Beacon, Join, JoinCause, Renew};
+
+struct Scene {
+    now: Now,
+    chronicle: Chronicle,
+    told: usize,
+}
+
+impl Scene {
+    /// Replicas 1 to 3 follow 3, and a sink reads from 3.
+    fn new() -> Self {
+        let (steady, wall) = (Moment::ZERO, WallTime(1));
+        let now = Now { steady, wall };
+        let chronicle = Chronicle::new(now);
+        let mut scene = Self {
+            now,
+            chronicle,
+            told: 0,
+        };
+        scene.beacons(2, &[1, 2, 3], |_| {});
+        scene.hear(Message::Renew(sink(3)));
+        assert_eq!(scene.news().len(), 1);
+        scene
+    }
+
+    fn hear(&mut self, message: Message) {
+        self.chronicle
+            .handle(self.now, 0, Address(1 << 40), &message);
+    }
+
+    fn beacons(&mut self, periods: u32, ids: &[ReplicaId], adjust: impl Fn(&mut Beacon)) {
+        for _ in 0..periods {
+            self.now.steady += BEACON_PERIOD;
+            for &id in ids {
+                let mut beacon = Beacon {
+                    id,
+                    members: vec![1, 2, 3],
+                    coordinator: 3,
+                    writable: true,
+                    ..Beacon::default()
+                };
+                adjust(&mut beacon);
+                self.hear(Message::Beacon(Arc::new(beacon)));
+            }
+            self.chronicle.advance(self.now);
+        }
+    }
+
+    fn news(&mut self) -> Vec<(Kind, String)> {
+        let latest = &self.chronicle.timeline.latest;
+        let fresh = latest
+            .iter()
+            .skip(std::mem::replace(&mut self.told, latest.len()));
+        fresh
+            .map(|h| (h.kind, format!("{}: {}", h.what, h.cause)))
+            .collect()
+    }
+
+    #[track_caller]
+    fn expect(&mut self, wanted: &[(Kind, &str)]) {
+        let news = self.news();
+        let agrees = |(got, want): (&(Kind, String), &(Kind, &str))| {
+            got.0 == want.0 && got.1.contains(want.1)
+        };
+        assert!(
+            news.len() == wanted.len() && news.iter().zip(wanted).all(agrees),
+            "{news:#?}"
+        );
+    }
+}
+
+fn sink(replica: ReplicaId) -> Renew {
+    Renew {
+        replica,
+        live: true,
+        delivered: 0,
+        behind: 0,
+        missed_deadlines: 0,
+        name: "desk".to_owned(),
+    }
+}
+
+fn join(cause: JoinCause, replica: ReplicaId) -> Message {
+    Message::Join(Join {
+        cause,
+        state: sink(replica),
+    })
+}
+
+#[test]
+fn the_death_and_return_of_a_coordinator_are_told_with_their_causes() {
+    let mut scene = Scene::new();
+    scene.beacons(4, &[1, 2], |_| {});
+    scene.hear(join(JoinCause::FailedOver, 1));
+    scene.hear(join(JoinCause::FailedOver, 1));
+    scene.expect(&[(
+        Kind::Failover,
+        "3 to 1: replica 3 had sent no beacon for 400 ms",
+    )]);
+
+    scene.beacons(8, &[1, 2], |_| {});
+    scene.beacons(15, &[1, 2], |beacon| beacon.coordinator = 2);
+    scene.expect(&[
+        (Kind::Silence, "replica 3 fell silent"),
+        (
+            Kind::Election,
+            "2 is the coordinator: replica 3, the coordinator, fell silent",
+        ),
+    ]);
+
+    scene.beacons(1, &[1, 2, 3], |beacon| {
+        beacon.incarnation = (beacon.id == 3).into()
+    });
+    scene.hear(Message::Renew(sink(3)));
+    scene.expect(&[
+        (Kind::Return, "3 is back: it restarted"),
+        (
+            Kind::Election,
+            "3 is the coordinator: it outranks replica 2",
+        ),
+        (Kind::Rebalance, "from replica 1 to 3"),
+    ]);
+}
+
+#[test]
+fn what_repeats_is_told_once() {
+    let mut scene = Scene::new();
+    for count in 1..20 {
+        scene.hear(Message::Renew(Renew {
+            missed_deadlines: count,
+            ..sink(3)
+        }));
+        let trouble = format!("{count} readers ask for a QoS that is not offered");
+        scene.beacons(1, &[3], |beacon| beacon.troubles = vec![trouble.clone()]);
+        scene.beacons(1, &[1, 2], |_| {});
+    }
+    scene.hear(join(JoinCause::Roamed, 2));
+    scene.hear(join(JoinCause::Roamed, 2));
+    scene.expect(&[
+        (Kind::Deadline, "\"desk\" missed its deadline"),
+        (Kind::Trouble, "replica 3: 1 readers ask for a QoS"),
+        (Kind::Roam, "roamed in, to replica 2"),
+    ]);
+    assert_eq!(scene.chronicle.timeline.latest[1].times, 19);
+}

@@ -1,0 +1,78 @@
+//! The latest things that happened in a domain, each with its cause.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::protocol::time::{Moment, Now, WallTime};
+
+const LENGTH: usize = 200;
+/// The same thing again within this time is counted, so that no flood buries an election.
+const SAME_OCCASION: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    Election,
+    Silence,
+    Return,
+    Majority,
+    Failover,
+    Rebalance,
+    Roam,
+    Deadline,
+    Relay,
+    /// What a replica complains of, such as a QoS mismatch.
+    Trouble,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Happening {
+    /// Counts from 1.
+    pub(crate) number: u64,
+    pub(crate) at: WallTime,
+    pub(crate) kind: Kind,
+    pub(crate) what: String,
+    pub(crate) cause: String,
+    pub(crate) times: u64,
+    #[serde(skip)]
+    last: Moment,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Timeline {
+    /// Oldest first.
+    pub(crate) latest: VecDeque<Happening>,
+    pub(crate) totals: BTreeMap<Kind, u64>,
+}
+
+impl Timeline {
+    pub(super) fn note(&mut self, now: Now, kind: Kind, what: String, cause: impl Into<String>) {
+        *self.totals.entry(kind).or_default() += 1;
+        let may_flood = matches!(
+            kind,
+            Kind::Failover | Kind::Rebalance | Kind::Deadline | Kind::Trouble
+        );
+        let same = |earlier: &&mut Happening| {
+            may_flood && earlier.what == what && now.since(earlier.last) < SAME_OCCASION
+        };
+        if let Some(earlier) = self.latest.iter_mut().rev().find(same) {
+            (earlier.times, earlier.last) = (earlier.times + 1, now.steady);
+            return;
+        }
+        let number = self.latest.back().map_or(1, |last| last.number + 1);
+        if self.latest.len() >= LENGTH {
+            self.latest.pop_front();
+        }
+        self.latest.push_back(Happening {
+            number,
+            at: now.wall,
+            kind,
+            what,
+            cause: cause.into(),
+            times: 1,
+            last: now.steady,
+        });
+    }
+}

@@ -12,6 +12,7 @@
 mod cli;
 mod client;
 mod dds;
+mod http;
 mod lanes;
 mod mailbox;
 mod news;

@@ -4,7 +4,9 @@ mod common;
 mod demo;
 mod failure;
 mod fetch;
+mod http;
 mod output;
+mod progress;
 mod publish;
 mod qos;
 mod relay;
@@ -106,6 +108,7 @@ fn start_logging() {
         .filter_module("revenge", LevelFilter::Info)
         .parse_env("REVENGE_LOG")
         .format(|out, record| {
+            progress::erase();
             let time = humantime::format_rfc3339_millis(std::time::SystemTime::now());
             let level = match record.level() {
                 Level::Error => "error: ",

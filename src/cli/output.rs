@@ -30,6 +30,7 @@ pub(super) fn print_json(value: &impl serde::Serialize) -> Outcome {
 /// One line on stderr. It may quote what others wrote.
 pub(super) fn tell(message: impl Display) {
     let line = format!("{}\n", printable(&message.to_string()));
+    super::progress::erase();
     io::stderr().write_all(line.as_bytes()).ok();
 }
 

@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use super::common::{Common, period, size};
 use super::failure::{Failure, Outcome};
+use super::http::{self, Http};
 use super::stop::Stop;
+use crate::http::Role;
 use crate::node::replica::ReplicaNode;
+use crate::node::site::Site;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::election::Algorithm;
 use crate::protocol::message::MAX_MEMBERS;
@@ -39,6 +42,8 @@ pub(super) struct Arguments {
     /// Remove the oldest news beyond this size
     #[arg(long, value_name = "SIZE", env = "REVENGE_RETAIN_SIZE", default_value = "10GiB", value_parser = size)]
     retain_size: u64,
+    #[command(flatten)]
+    http: Http,
     #[command(flatten)]
     common: Common,
 }
@@ -83,10 +88,12 @@ impl Arguments {
 pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let (config, domain) = (arguments.config()?, arguments.common.domain()?);
     arguments.common.check_profile()?;
+    let (server, role) = (arguments.http.bind()?, Role::Replica(config.id));
     let default_folder = || format!("revenge-data/domain-{domain}/replica-{}", config.id).into();
     let folder = arguments.data.clone().unwrap_or_else(default_folder);
     let node = ReplicaNode::new(config, &folder)?;
     let hub = arguments.common.hub().await?;
+    http::serve(server, role, domain, &[Site::Domain(hub.clone())])?;
     // On the network's own thread, a message reaches the replica with no hand-over.
     let serving = tokio::spawn(async move {
         let outcome = node.run(&hub, stop.asked()).await;

@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep_until};
 use super::common::{Common, duration, period};
 use super::failure::{Failure, Outcome};
 use super::output::{ItemFormat, print, tell};
+use super::progress::Progress;
 use super::stop::Stop;
 use crate::{Error, Event, Priority, Reliability, Sink, SinkOptions, SinkQos, Start};
 
@@ -16,6 +17,8 @@ use crate::{Error, Event, Priority, Reliability, Sink, SinkOptions, SinkQos, Sta
 const PATIENCE: Duration = Duration::from_secs(3);
 /// Items that are ready together are written together, up to this size.
 const WRITE_BYTES: usize = 32 << 10;
+/// A sink that keeps up is seldom this many items behind.
+const BACKLOG: u64 = 1000;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -171,6 +174,7 @@ async fn print_stream(arguments: &Arguments, sink: &mut Sink, stop: &Stop) -> Ou
     let mut left = arguments.count.unwrap_or(u64::MAX);
     let mut lines = Vec::new();
     let mut last_item = Instant::now();
+    let mut progress = Progress::new(true);
     while left > 0 && !stop.is_asked() {
         let quiet_until = last_item + arguments.idle.unwrap_or_default();
         let mut next = tokio::select! {
@@ -201,6 +205,11 @@ async fn print_stream(arguments: &Arguments, sink: &mut Sink, stop: &Stop) -> Ou
             tell(notice);
         }
         sink.checkpoint();
+        let behind = || Some(sink.behind()).filter(|&behind| behind >= BACKLOG);
+        match progress.is_shown() && behind().is_none() {
+            true => super::progress::erase(),
+            false => progress.show(|_| behind().map(|n| format!("catching up: {n} items to go"))),
+        }
     }
     Ok(())
 }

@@ -22,6 +22,7 @@ use crate::node::site::Site;
 use crate::protocol::batch::Fate;
 use crate::protocol::fetch::Fetcher;
 use crate::protocol::record::has_expired;
+use crate::protocol::sink::cursor::Cursor;
 use crate::{Item, Receipt, SourceQos};
 
 /// Longer than anyone waits, and short enough to add to a clock.
@@ -95,12 +96,12 @@ impl Client {
 
     /// Publishes reliably, and returns once a majority has the item on disk.
     pub async fn publish(&self, item: Item) -> Result<Ack, Error> {
+        self.default_source().publish(item).await
+    }
+
+    pub(crate) fn default_source(&self) -> &Source {
         let source = || Source::start(&self.0, SourceQos::default());
-        self.0
-            .default_source
-            .get_or_init(source)
-            .publish(item)
-            .await
+        self.0.default_source.get_or_init(source)
     }
 
     /// A source with policies of its own, which can also publish without waiting for each ack.
@@ -111,14 +112,23 @@ impl Client {
 
     /// Returns once nothing that is published later can be missed.
     pub async fn subscribe(&self, options: impl Into<SinkOptions>) -> Result<Sink, Error> {
-        let mut sink = self.start_sink(options.into()).await?;
+        self.resume(options.into(), None).await
+    }
+
+    /// Subscribes. A cursor outranks the options' start.
+    pub(crate) async fn resume(
+        &self,
+        options: SinkOptions,
+        cursor: Option<Cursor>,
+    ) -> Result<Sink, Error> {
+        let mut sink = Sink::start(&self.0, options, cursor).await?;
         sink.listening(self.0.timeout).await?;
         Ok(sink)
     }
 
     /// The first half of `subscribe`, for callers that wait in their own way.
     pub(crate) async fn start_sink(&self, options: SinkOptions) -> Result<Sink, Error> {
-        Sink::start(&self.0, options).await
+        Sink::start(&self.0, options, None).await
     }
 
     /// Gets an item that a sink's rate limit dropped. It is rejected if it has since expired,

@@ -71,7 +71,11 @@ impl fmt::Debug for Sink {
 }
 
 impl Sink {
-    pub(super) async fn start(client: &Inner, options: SinkOptions) -> Result<Self, Error> {
+    pub(super) async fn start(
+        client: &Inner,
+        options: SinkOptions,
+        resumed: Option<Cursor>,
+    ) -> Result<Self, Error> {
         let SinkOptions {
             qos,
             durable,
@@ -83,7 +87,7 @@ impl Sink {
             Some(path) => blocking(move || CursorFile::open(&path))
                 .await
                 .map(|(f, c)| (Some(f), c))?,
-            None => (None, None),
+            None => (None, resumed),
         };
         let names = client.sites.iter().map(Site::name).collect();
         let shared = Shared::new(State {
@@ -207,6 +211,11 @@ impl Sink {
         saver
             .await
             .map_err(|error| Error::Cursor(error.to_string()))?
+    }
+
+    /// The cursor after the last event, as short text.
+    pub(crate) fn token(&self) -> String {
+        self.shared.lock().machine.inbox.cursor.token()
     }
 
     /// From now on only `checkpoint` says that events are dealt with. For those that buffer.

@@ -4,6 +4,7 @@ mod cli;
 mod demo;
 mod failover;
 mod feeds;
+mod http;
 mod library;
 mod policies;
 mod relays;

@@ -1,5 +1,6 @@
 //! `revenge demo`
 
+mod buttons;
 mod ledger;
 pub(super) mod mobile;
 mod narrator;
@@ -17,13 +18,18 @@ use self::stage::Stage;
 use self::troupe::Role;
 use super::common::period;
 use super::failure::{Failure, Outcome};
+use super::http::Http;
 use super::stop::Stop;
 use crate::Item;
 use crate::dds::Hub;
+use crate::http::server::Server;
+use crate::http::{self, Subject};
 use crate::node::site::Site;
 
 /// With the start and the end, the demo takes about 15 s.
 const DURATION: Duration = Duration::from_secs(13);
+/// With no set duration, feeds are published within this time.
+const FEED_SPAN: Duration = Duration::from_secs(300);
 /// For any one step, on a machine that is very busy.
 const PATIENCE: Duration = Duration::from_secs(45);
 /// After Ctrl-C, for what is on its way.
@@ -34,24 +40,28 @@ pub(super) struct Arguments {
     /// Feeds or items to publish, as for `pub` [default: made-up news]
     #[arg(value_name = "FILE|URL")]
     inputs: Vec<String>,
-    /// How long the news flows [default: 13s]
+    /// How long the news flows [default: 13s; with --http, until Ctrl-C, and the buttons do the killing]
     #[arg(long, value_name = "D", value_parser = period)]
     duration: Option<Duration>,
+    #[command(flatten)]
+    http: Http,
 }
 
 pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
+    let server = arguments.http.bind()?;
     let feeds = tokio::select! {
         feeds = news::read_feeds(&arguments.inputs) => feeds?,
         () = stop.asked() => return Ok(()),
     };
     let stage = Arc::new(Stage::new()?);
-    let outcome = present(&arguments, feeds, &stage, &stop).await;
+    let outcome = present(arguments.duration, server, feeds, &stage, &stop).await;
     stage.troupe().dismiss();
     outcome
 }
 
 async fn present(
-    arguments: &Arguments,
+    duration: Option<Duration>,
+    server: Option<Server>,
     feeds: Vec<Item>,
     stage: &Arc<Stage>,
     stop: &Stop,
@@ -70,11 +80,26 @@ async fn present(
         Site::Domain(Hub::open(home, &[]).await?),
         Site::Domain(Hub::open(away, &[]).await?),
     ];
+    let by_hand = server.is_some() && duration.is_none();
+    if let Some(server) = server {
+        let address = server.start(Subject {
+            role: http::Role::Demo(Arc::<Stage>::clone(stage)),
+            domain: home,
+            sites: sites.to_vec(),
+        })?;
+        narrator.say(
+            Voice::Good,
+            format_args!("the dashboard is at http://{address}/"),
+        )?;
+    }
     let mut show = Show::new(Arc::clone(stage), &sites, narrator);
-    let duration = arguments.duration.unwrap_or(DURATION);
+    let duration = duration.unwrap_or(if by_hand { FEED_SPAN } else { DURATION });
     let whole_show = async {
         show.open(feeds, duration).await?;
-        show.perform(duration).await?;
+        match by_hand {
+            true => show.watch().await?,
+            false => show.perform(duration).await?,
+        }
         show.close().await
     };
     let ended = tokio::select! {

@@ -80,6 +80,7 @@ impl Show {
         let started = Instant::now();
         self.until_news_flows(started).await?;
         self.opened = Some(started);
+        self.stage.heard().open = true;
         let [home, away] = self.stage.domains;
         let places = SINKS.map(|(name, site)| format!("{name:?} in {}", self.stage.domains[site]));
         for line in [
@@ -132,6 +133,8 @@ impl Show {
 
     /// Only narrates, while the buttons do the rest.
     pub(super) async fn watch(&mut self) -> Outcome {
+        let hint = "use the dashboard's buttons to do harm; Ctrl-C ends the demo";
+        self.narrator.say(Voice::Deed, hint)?;
         loop {
             self.narrate().await?;
         }
@@ -139,6 +142,7 @@ impl Show {
 
     /// Ends the news, and waits until every sink has it all.
     pub(super) async fn close(&mut self) -> Outcome {
+        self.stage.heard().open = false;
         self.publishing.store(false, Ordering::Relaxed);
         for role in Role::replicas().chain([Role::Relay]) {
             self.restart(role)?;

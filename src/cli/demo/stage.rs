@@ -22,6 +22,8 @@ const MAX_REMARKS: usize = 20;
 pub(super) struct Heard {
     pub(super) ledger: Ledger,
     pub(super) listening: BTreeSet<usize>,
+    /// The news flows, and the buttons may be pressed.
+    pub(super) open: bool,
     pub(super) mobile_site: usize,
     /// The source has had an answer for every item.
     pub(super) published: bool,
@@ -69,7 +71,7 @@ impl Heard {
         }
     }
 
-    fn remark(&mut self, remark: String) {
+    pub(super) fn remark(&mut self, remark: String) {
         if self.remarks.len() < MAX_REMARKS {
             self.remarks.push_back(remark);
         }

@@ -21,6 +21,7 @@ use self::inputs::Read;
 use self::tally::{Origin, Tally};
 use super::failure::Outcome;
 use super::output::tell;
+use super::progress::Progress;
 use super::stop::Stop;
 use crate::news::input::Entry;
 use crate::node::clock;
@@ -75,6 +76,9 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let (queue, mut sent) = mpsc::unbounded_channel();
     let mut sending = Some(Box::pin(send_all(&arguments, &source, one, reads, queue)));
     let mut acks = Unacked::default();
+    // It would run into what is being typed.
+    let typed = std::io::stdin().is_terminal() && names.iter().any(|name| name == "-");
+    let mut progress = Progress::new(arguments.json);
     let mut stopped = pin!(stop.asked());
     while sending.is_some() || !sent.is_empty() || acks.0.iter().any(|lane| !lane.is_empty()) {
         let is_sending = sending.is_some();
@@ -86,6 +90,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
             }
             () = poll_fn(|context| acks.poll(context, &mut tally)) => {
                 tally.flush()?;
+                progress.show(|seconds| (!typed).then(|| tally.so_far(seconds)));
                 sending = sending.filter(|_| !tally.has_given_up());
             }
             Some(sent) = sent.recv() => match sent {

@@ -79,6 +79,12 @@ impl Tally {
         tell(format_args!("error: {cause}"));
     }
 
+    pub(super) fn so_far(&self, seconds: f64) -> String {
+        let done = self.acked + self.unconfirmed;
+        let (items, rate) = (counted(done, "item"), done as f64 / seconds);
+        format!("{items} published, {rate:.0} a second")
+    }
+
     pub(super) fn has_given_up(&self) -> bool {
         self.obstacle.is_some()
     }

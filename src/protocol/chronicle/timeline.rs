@@ -27,6 +27,21 @@ pub(crate) enum Kind {
     Trouble,
 }
 
+impl Kind {
+    pub(crate) const ALL: [Self; 10] = [
+        Self::Election,
+        Self::Silence,
+        Self::Return,
+        Self::Majority,
+        Self::Failover,
+        Self::Rebalance,
+        Self::Roam,
+        Self::Deadline,
+        Self::Relay,
+        Self::Trouble,
+    ];
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Happening {
     /// Counts from 1.

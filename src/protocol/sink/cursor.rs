@@ -1,5 +1,7 @@
 //! How far a sink has read, and what it must remember so as to hand nothing over twice.
 
+mod token;
+
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::batch::{Batch, Entry};
@@ -12,6 +14,8 @@ const SESSIONS: usize = 2048;
 /// replica recognises the rest.
 const CORRECTIONS: usize = 4096;
 const HOLES: usize = 4;
+/// A token tells twins apart among this many sessions, at 16 characters each.
+const LATEST_SESSIONS: usize = 8;
 
 /// The numbers of one session that were handed over.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +62,9 @@ pub(crate) struct Cursor {
     failed_over: Recent<Numbers, SESSIONS>,
     /// The highest rank handed over, of stories that were corrected or withdrawn.
     ranks: Recent<u64, CORRECTIONS>,
+    /// Those that a token carries, oldest first.
+    #[serde(skip)]
+    latest_sessions: Vec<u64>,
 }
 
 impl Cursor {
@@ -93,6 +100,17 @@ impl Cursor {
         };
         let left_out = entry.number.checked_sub(entry.left_out.into());
         numbers.insert(entry.number, left_out.filter(|_| entry.left_out > 0));
+        self.note_session(batch.session);
+    }
+
+    fn note_session(&mut self, session: u64) {
+        if self.latest_sessions.last() != Some(&session) {
+            self.latest_sessions.retain(|&other| other != session);
+            if self.latest_sessions.len() >= LATEST_SESSIONS {
+                self.latest_sessions.remove(0);
+            }
+            self.latest_sessions.push(session);
+        }
     }
 
     pub(super) fn note_rank(&mut self, entry: &Entry) {

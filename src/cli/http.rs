@@ -1,0 +1,66 @@
+//! The flags of the commands that serve HTTP.
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+
+use super::failure::{Failure, Outcome};
+use crate::http::guard::Guard;
+use crate::http::server::Server;
+use crate::http::{Role, Subject};
+use crate::node::site::Site;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "HTTP")]
+pub(super) struct Http {
+    /// Serve the dashboard, metrics and news here. A port alone means loopback
+    #[arg(long, value_name = "ADDR", env = "REVENGE_HTTP", value_parser = address)]
+    http: Option<SocketAddr>,
+    /// What HTTP clients must present. Required beyond loopback; prefer the variable
+    #[arg(
+        long,
+        value_name = "TOKEN",
+        env = "REVENGE_HTTP_TOKEN",
+        hide_env_values = true
+    )]
+    http_token: Option<String>,
+}
+
+impl Http {
+    /// Takes the address, if one is asked for, so that a command fails before it starts anything.
+    pub(super) fn bind(&self) -> Outcome<Option<Server>> {
+        let Some(address) = self.http else {
+            return Ok(None);
+        };
+        let guard = Guard::new(address.ip(), self.http_token.as_deref()).map_err(Failure::Usage)?;
+        let server = Server::bind(address, guard).map_err(|error| {
+            Failure::Failed(format!(
+                "cannot serve HTTP on {address}: {error}; give --http another address"
+            ))
+        })?;
+        Ok(Some(server))
+    }
+}
+
+/// Starts the server, if there is one, and logs where it is.
+pub(super) fn serve(server: Option<Server>, role: Role, domain: u16, sites: &[Site]) -> Outcome {
+    if let Some(server) = server {
+        let sites = sites.to_vec();
+        let address = server.start(Subject {
+            role,
+            domain,
+            sites,
+        })?;
+        log::info!("the dashboard is at http://{address}/");
+    }
+    Ok(())
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    if let Ok(port) = text.trim_start_matches(':').parse() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    let found = text
+        .to_socket_addrs()
+        .ok()
+        .and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or_else(|| "addresses read 8080, localhost:8080 or 0.0.0.0:8080".to_owned())
+}

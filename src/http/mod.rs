@@ -1,0 +1,39 @@
+//! HTTP: the dashboard, metrics, health, and news in and out. `docs/http.md` describes it.
+
+pub(crate) mod guard;
+mod metrics;
+mod overview;
+mod publish;
+mod query;
+mod reply;
+mod routes;
+pub(crate) mod server;
+mod stream;
+
+use std::sync::Arc;
+
+use crate::node::site::Site;
+use crate::protocol::address::ReplicaId;
+
+/// What a server speaks for.
+pub(crate) struct Subject {
+    pub(crate) role: Role,
+    /// The number of the first site's domain.
+    pub(crate) domain: u16,
+    /// At least one. News goes in and out at the first.
+    pub(crate) sites: Vec<Site>,
+}
+
+pub(crate) enum Role {
+    Replica(ReplicaId),
+    Relay,
+    Demo(Arc<dyn Controls>),
+}
+
+/// The demo's buttons, and the counts beside them.
+pub(crate) trait Controls: Send + Sync {
+    fn state(&self) -> serde_json::Value;
+
+    /// `button` is the path below `/api/demo/`. `None` if there is no such button.
+    fn press(&self, button: &str) -> Option<std::io::Result<()>>;
+}

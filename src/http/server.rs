@@ -1,0 +1,147 @@
+//! Accepts connections on a thread of its own, and bounds their number and their idleness.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use log::{error, warn};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::{sleep, timeout};
+
+use super::Subject;
+use super::guard::Guard;
+use super::routes::Service;
+
+const MAX_CONNECTIONS: u64 = 2560;
+/// File descriptors that are left to the store and to DDS.
+const RESERVED_FILES: u64 = 512;
+/// An event id grows with the journals of the wire. This holds one of 8,000.
+const MAX_HEAD_BYTES: usize = 128 << 10;
+const HEAD_TIMEOUT: Duration = Duration::from_secs(20);
+/// Four heartbeats of an event stream.
+const STALL: Duration = Duration::from_secs(60);
+
+/// Says that a connection is making progress. One that makes none is closed.
+#[derive(Clone, Default)]
+pub(super) struct Pulse(Arc<Notify>);
+
+impl Pulse {
+    pub(super) fn beat(&self) {
+        self.0.notify_one();
+    }
+
+    async fn stopped(&self) {
+        while timeout(STALL, self.0.notified()).await.is_ok() {}
+    }
+}
+
+/// Has its address, and does not answer yet.
+pub(crate) struct Server {
+    listener: std::net::TcpListener,
+    guard: Guard,
+}
+
+impl Server {
+    pub(crate) fn bind(address: SocketAddr, guard: Guard) -> io::Result<Self> {
+        let socket = match address {
+            SocketAddr::V4(_) => TcpSocket::new_v4(),
+            SocketAddr::V6(_) => TcpSocket::new_v6(),
+        }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        // When a replica dies, all its streams come here at once.
+        let listener = socket.listen(MAX_CONNECTIONS as u32)?.into_std()?;
+        Ok(Self { listener, guard })
+    }
+
+    /// Serves until the process ends. Returns where.
+    pub(crate) fn start(self, subject: Subject) -> io::Result<SocketAddr> {
+        let address = self.listener.local_addr()?;
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_all().build()?;
+        let serving = move || {
+            let Err(cause) = runtime.block_on(self.serve(subject));
+            error!("HTTP has stopped: {cause}");
+        };
+        std::thread::Builder::new()
+            .name("http".to_owned())
+            .spawn(serving)?;
+        Ok(address)
+    }
+
+    async fn serve(self, subject: Subject) -> io::Result<Infallible> {
+        let listener = TcpListener::from_std(self.listener)?;
+        let limit = connection_limit();
+        // The rest are for health checks, metrics and publishing.
+        let service = Arc::new(Service::new(subject, self.guard, limit * 4 / 5));
+        let places = Arc::new(Semaphore::new(limit));
+        let mut troubled = false;
+        loop {
+            let admitted = listener.accept().await.and_then(|(socket, _)| {
+                let place = Arc::clone(&places).try_acquire_owned();
+                let full = |_| io::Error::other(format!("{limit} are open, which is the limit"));
+                Ok((socket, place.map_err(full)?))
+            });
+            match admitted {
+                Ok((socket, place)) => {
+                    troubled &= places.available_permits() < limit / 10;
+                    let service = Arc::clone(&service);
+                    tokio::spawn(async move {
+                        converse(socket, service).await;
+                        drop(place);
+                    });
+                }
+                Err(cause) => {
+                    if !std::mem::replace(&mut troubled, true) {
+                        warn!("HTTP connections are being refused: {cause}");
+                    }
+                    sleep(Duration::from_millis(1)).await;
+                }
+            }
+        }
+    }
+}
+
+/// The usual soft limit of 1,024 files is raised, and whatever results is respected.
+fn connection_limit() -> usize {
+    let (files, wanted) = (
+        getrlimit(Resource::Nofile),
+        MAX_CONNECTIONS + RESERVED_FILES,
+    );
+    let mut allowed = files.current.unwrap_or(wanted).min(wanted);
+    let most = files.maximum.unwrap_or(wanted).min(wanted);
+    let raised = Rlimit {
+        current: Some(most),
+        ..files
+    };
+    if allowed < most && setrlimit(Resource::Nofile, raised).is_ok() {
+        allowed = most;
+    }
+    allowed.saturating_sub(RESERVED_FILES).max(allowed / 8) as usize
+}
+
+async fn converse(socket: TcpStream, service: Arc<Service>) {
+    socket.set_nodelay(true).ok();
+    let pulse = Pulse::default();
+    let answer = service_fn(|request| {
+        let (service, pulse) = (Arc::clone(&service), pulse.clone());
+        async move { Ok::<_, Infallible>(service.answer(request, pulse).await) }
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(socket), answer);
+    tokio::select! {
+        // A client that breaks off is no trouble of ours.
+        _ = connection => {}
+        () = pulse.stopped() => {}
+    }
+}

@@ -33,7 +33,7 @@ const FEED_SPAN: Duration = Duration::from_secs(300);
 /// For any one step, on a machine that is very busy.
 const PATIENCE: Duration = Duration::from_secs(45);
 /// After Ctrl-C, for what is on its way.
-const LAST_CALL: Duration = Duration::from_secs(2);
+const LAST_CALL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -110,7 +110,7 @@ async fn present(
         return ended.unwrap_or(Ok(()));
     }
     if ended.is_none() {
-        tokio::time::timeout(LAST_CALL, show.close()).await.ok();
+        tokio::time::timeout(LAST_CALL, show.drain()).await.ok();
     }
     let (totals, refused) = {
         let heard = stage.heard();

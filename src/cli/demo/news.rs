@@ -9,7 +9,7 @@ use crate::cli::publish::inputs::{self, Read};
 use crate::news::json;
 use crate::{Item, Priority, Status};
 
-pub(super) const TICK: Duration = Duration::from_millis(20);
+pub(super) const TICK: Duration = Duration::from_millis(40);
 pub(super) const TICK_ID: &str = "urn:revenge:demo:tick:";
 /// Slow enough to read.
 const STORY_PERIOD: Duration = Duration::from_millis(1200);
@@ -114,7 +114,6 @@ fn sample(number: usize) -> Item {
         6..8 => story(turn - 1),
         8 => Item {
             status: Status::Canceled,
-            priority: Priority::Gold,
             ..story(5)
         },
         _ => story(turn - 2),

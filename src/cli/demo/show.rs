@@ -140,13 +140,19 @@ impl Show {
         }
     }
 
-    /// Ends the news, and waits until every sink has it all.
+    /// Restarts what is down, so that nothing has an excuse, and drains.
     pub(super) async fn close(&mut self) -> Outcome {
         self.stage.heard().open = false;
-        self.publishing.store(false, Ordering::Relaxed);
         for role in Role::replicas().chain([Role::Relay]) {
             self.restart(role)?;
         }
+        self.drain().await
+    }
+
+    /// Ends the news, and waits until every sink has it all.
+    pub(super) async fn drain(&mut self) -> Outcome {
+        self.stage.heard().open = false;
+        self.publishing.store(false, Ordering::Relaxed);
         self.until("the last items", |show| {
             let heard = show.stage.heard();
             heard.published && heard.ledger.totals(|_| true).lost == 0

@@ -193,6 +193,10 @@ impl Troupe {
 
     /// Ends every process, and removes the folder.
     pub(super) fn dismiss(&mut self) {
+        // All at once, as on a busy machine each takes a while to die.
+        for child in self.children.values_mut() {
+            child.kill().ok();
+        }
         while let Some(&role) = self.children.keys().next_back() {
             self.kill(role);
         }

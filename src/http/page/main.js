@@ -6,7 +6,7 @@ import { system, timeline, totals } from "./system.js";
 import { startWire } from "./wire.js";
 
 const POLL_MS = 500;
-const TIMEOUT_MS = 5000;
+const TIMEOUT_MS = 10_000;
 
 let heardAt = null;
 let pressFailure = { text: "", until: 0 };

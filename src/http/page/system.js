@@ -17,7 +17,7 @@ export function totals({ totals: counts, sinks, pause_ms }) {
     tile("underway", number(counts.underway), "acked, not yet read"),
     tile("lost", number(counts.lost), "overdue by 20 s", verdict(counts.lost)),
     tile("repeated", number(counts.repeated), "read twice by a sink", verdict(counts.repeated)),
-    tile("longest pause", `${number(pause_ms)} ms`, "since the last kill or move"),
+    tile("longest pause", pause_ms < 10_000 ? `${number(pause_ms)} ms` : `${number(pause_ms / 1000)} s`, "since the last kill or move"),
   ];
 }
 

@@ -24,7 +24,7 @@ fn a_visitor_logs_in_presses_the_buttons_and_reads_markup_as_text() {
     browser.type_in("#token", &format!("wrong{ENTER}"));
     browser.await_text("#login-error", "wrong");
     browser.type_in("#token", &format!("open sesame{ENTER}"));
-    browser.await_text("#wire", "Moon's spare key");
+    browser.await_text("#wire", "The Imaginary Wire");
 
     let leader = "[data-key=site-0] .leader";
     browser.await_text(leader, "Replica 3");

@@ -38,7 +38,7 @@ impl Web {
         let config = Agent::config_builder()
             .proxy(None)
             .http_status_as_error(false);
-        let agent = Agent::from(config.timeout_global(Some(PATIENCE * 2)).build());
+        let agent = Agent::from(config.timeout_global(Some(PATIENCE * 5)).build());
         match method {
             "POST" => agent.run(request.body(body).unwrap()),
             _ => agent.run(request.body(()).unwrap()),

@@ -33,21 +33,20 @@ const press = (path, label, description, tone = "") =>
 
 function domain({ name, state, partitions, samples }, site, demo) {
   const lead = state.coordinator ? `coordinator ${state.coordinator}, by ${state.election}` : "no agreed coordinator";
-  const replicas = state.replicas.map((replica, index) => {
+  // With none left to hear, the members are unknown, and the demo's buttons must stay.
+  const members = demo ? demo.replicas[site].map((_, index) => state.replicas[index] ?? { id: index + 1 }) : state.replicas;
+  const replicas = members.map((replica, index) => {
     const running = demo?.replicas[site][index];
     const [verb, label] = running ? ["kill", "Kill"] : ["start", "Restart"];
     const description = `${label} replica ${replica.id} of ${name}`;
     const button = demo && press(`${verb}/${site}/${replica.id}`, label, description, verb);
     return h("li", {}, replicaTile(replica, state.coordinator, running === false, button), partition(replica, partitions[index]));
   });
-  // With none left to hear, the members are unknown, and the buttons must stay.
-  const restarts = (replicas.length === 0 && demo ? demo.replicas[site] : []).map((_, index) =>
-    h("li", {}, press(`start/${site}/${index + 1}`, `Restart ${index + 1}`, null, "start")));
   const stored = rates(samples, "stored");
   const delivered = rates(samples, "delivered");
   return h("section.card.domain", { "data-key": `site-${site}`, "data-coordinator": state.coordinator, "aria-label": name },
     h("div.heading", {}, h("h2", {}, name), h("span.note", {}, lead)),
-    h("ul.replicas", {}, replicas, restarts),
+    h("ul.replicas", {}, replicas),
     h("div.charts", {},
       chart("stored", "/s", stored),
       chart("delivered", "/s", delivered),
@@ -61,6 +60,7 @@ function replicaTile(replica, coordinator, killed, button) {
     : !replica.alive ? ["down", "silent"]
     : !replica.writable ? ["ailing", "read-only"]
     : replica.id === coordinator ? ["leader", "coordinator"]
+    : replica.id === replica.coordinator ? ["up", "claims the lead"]
     : ["up", replica.coordinator ? `follows ${replica.coordinator}` : "electing"];
   const lag = replica.behind ? `, ${number(replica.behind)} behind` : "";
   return h(`div.replica.${tone}`, {},
@@ -70,12 +70,12 @@ function replicaTile(replica, coordinator, killed, button) {
     button);
 }
 
-function partition(replica, { count, sinks }) {
+function partition(replica, { count, sinks } = { count: 0, sinks: [] }) {
   const chip = (sink) =>
     h("li", { title: `${number(sink.delivered)} read, ${number(sink.behind)} behind` },
       h("bdi", {}, sink.name || "unnamed"),
       sink.behind > 100 && h("b", {}, ` −${number(sink.behind)}`));
-  return h("ul.partition", { "aria-label": `Sinks of partition ${replica.partition}` },
+  return h("ul.partition", { "aria-label": `Sinks of replica ${replica.id}` },
     sinks.map(chip),
     count > sinks.length && h("li.more", {}, `${number(count - sinks.length)} more`),
     count === 0 && h("li.more", {}, "no sinks"));

@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustdds::DomainParticipant;
 use tokio::sync::watch;
@@ -24,7 +24,16 @@ use crate::protocol::address::Channel;
 
 const INTERFACE_PERIOD: Duration = Duration::from_millis(100);
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
+/// Being deaf for less than this is no worse than a new participant.
+const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
 const FLUSH_PATIENCE: Duration = Duration::from_millis(300);
+/// A link is often up before it carries anything. A participant announces itself at its start and
+/// then every 10 s, so on a new network one that finds nobody is replaced after each of these waits.
+const ARRIVAL_WAITS: [Duration; 3] = [
+    Duration::from_secs(1),
+    Duration::from_secs(2),
+    Duration::from_secs(4),
+];
 
 pub(super) struct Pump {
     shared: Arc<Shared>,
@@ -35,7 +44,12 @@ pub(super) struct Pump {
     announce: watch::Sender<Option<DomainParticipant>>,
     prepared: HashSet<Topic>,
     silence: Silence,
+    /// Those that are left, the first counted from `joined_at`.
+    arrival_waits: &'static [Duration],
+    joined_at: Instant,
     sweep_at: Instant,
+    /// Both clocks at the last sweep.
+    swept: (Instant, SystemTime),
     /// `None` on loopback, which never changes.
     check_interfaces_at: Option<Instant>,
     give_up_flushing_at: Option<Instant>,
@@ -62,7 +76,10 @@ impl Pump {
             announce,
             prepared: HashSet::new(),
             silence: Silence::new(),
+            arrival_waits: &[],
+            joined_at: now,
             sweep_at: now + SWEEP_PERIOD,
+            swept: (now, SystemTime::now()),
             give_up_flushing_at: None,
         };
         pump.join().await?;
@@ -72,6 +89,7 @@ impl Pump {
 
     async fn run(mut self) {
         while let Exit::Rebuild = self.drive().await {
+            log::debug!("replacing the participant in domain {}", self.shared.domain);
             self.leave(drop).await;
             if let Err(error) = self.join().await {
                 log::warn!("{error}");
@@ -98,6 +116,7 @@ impl Pump {
             // A new participant takes the lowest number that is free by then.
             self.silence.expect_company(Instant::now());
         }
+        self.joined_at = Instant::now();
         self.announce.send_replace(Some(participant.dds.clone()));
         self.session = Some(Session::new(self.shared.clone(), participant));
         self.shared
@@ -138,7 +157,7 @@ impl Pump {
     fn turn(&mut self, now: Instant) -> ControlFlow<Exit, Instant> {
         if self.shared.closing.load(Ordering::Acquire) {
             self.give_up_flushing_at.get_or_insert(now + FLUSH_PATIENCE);
-        } else if self.addresses_changed(now) || self.sweep(now) {
+        } else if self.addresses_changed(now) || self.arrived_unheard(now) || self.sweep(now) {
             return ControlFlow::Break(Exit::Rebuild);
         }
         let work_at = self.work(now);
@@ -185,10 +204,34 @@ impl Pump {
                     self.shared.domain
                 );
                 self.attachments = attachments;
+                self.arrival_waits = &ARRIVAL_WAITS;
                 true
             }
             _ => false,
         }
+    }
+
+    fn arrived_unheard(&mut self, now: Instant) -> bool {
+        let (Some(session), [wait, later @ ..]) = (&self.session, self.arrival_waits) else {
+            return false;
+        };
+        if session.has_company() {
+            self.arrival_waits = &[];
+        } else if now >= self.joined_at + *wait {
+            self.arrival_waits = later;
+            log::debug!("domain {} is announced again", self.shared.domain);
+            return true;
+        }
+        false
+    }
+
+    /// rustdds orders samples by the wall clock, and hands over none until that has caught up.
+    fn clock_went_back(&mut self) -> bool {
+        // In this order, a pause between two readings cannot look like a step back.
+        let (steady, wall) = (Instant::now(), SystemTime::now());
+        let (steady_before, wall_before) =
+            std::mem::replace(&mut self.swept, (Instant::now(), wall));
+        wall + CLOCK_TOLERANCE < wall_before + (steady - steady_before)
     }
 
     /// Does the slow upkeep when it is due, and says whether to rebuild.
@@ -197,10 +240,18 @@ impl Pump {
             return false;
         }
         self.sweep_at = now + SWEEP_PERIOD;
+        if self.clock_went_back() {
+            return true;
+        }
         let Some(session) = &mut self.session else {
             return !self.attachments.is_empty();
         };
-        if session.is_estranged(now) || session.should_move() {
+        if session.is_broken()
+            || session.is_ignored()
+            || session.is_worn_out()
+            || session.is_estranged(now)
+            || session.should_move()
+        {
             return true;
         }
         session.sweep(&self.prepared, now);

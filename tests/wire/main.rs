@@ -1,11 +1,14 @@
 //! Tests of the real binary and the library, over real DDS on loopback.
 
+mod campaign;
 mod cli;
+mod compose;
 mod demo;
 mod failover;
 mod feeds;
 mod http;
 mod library;
+mod networks;
 mod policies;
 mod relays;
 mod stories;

@@ -15,6 +15,7 @@ mod dds;
 #[cfg(test)]
 mod fuzz;
 mod keys;
+mod http;
 mod lanes;
 mod mailbox;
 mod news;

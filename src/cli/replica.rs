@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use super::common::{Common, period, size};
 use super::failure::{Failure, Outcome};
+use super::http::{self, Http};
 use super::stop::Stop;
+use crate::http::Role;
 use crate::node::replica::ReplicaNode;
 use crate::node::sources::Sources;
+use crate::node::site::Site;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::election::Algorithm;
 use crate::protocol::message::MAX_MEMBERS;
@@ -44,6 +47,8 @@ pub(super) struct Arguments {
     /// Verify signatures against this list of sources, and read it again when it changes
     #[arg(long, value_name = "FILE", env = "REVENGE_SOURCES")]
     sources: Option<PathBuf>,
+    #[command(flatten)]
+    http: Http,
     #[command(flatten)]
     common: Common,
 }
@@ -88,6 +93,7 @@ impl Arguments {
 pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let (config, domain) = (arguments.config()?, arguments.common.domain()?);
     arguments.common.check_profile()?;
+    let (server, role) = (arguments.http.bind()?, Role::Replica(config.id));
     let default_folder = || format!("revenge-data/domain-{domain}/replica-{}", config.id).into();
     let folder = arguments.data.clone().unwrap_or_else(default_folder);
     let members = config.members.clone();
@@ -100,6 +106,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     node.sources = sources;
     note_members(&folder, &members, arguments.members.is_empty())?;
     let hub = arguments.common.hub().await?;
+    http::serve(server, role, domain, &[Site::Domain(hub.clone())])?;
     // On the network's own thread, a message reaches the replica with no hand-over.
     let serving = tokio::spawn(async move {
         let outcome = node.run(&hub, stop.asked()).await;

@@ -3,8 +3,10 @@
 mod campaign;
 mod cli;
 mod compose;
+mod demo;
 mod failover;
 mod feeds;
+mod http;
 mod library;
 mod networks;
 mod policies;

@@ -39,6 +39,9 @@ pub(super) struct Arguments {
     /// Remove the oldest news beyond this size
     #[arg(long, value_name = "SIZE", env = "REVENGE_RETAIN_SIZE", default_value = "10GiB", value_parser = size)]
     retain_size: u64,
+    /// Give other vendors' sinks no partition to read; they can still pull
+    #[arg(long, env = "REVENGE_NO_PARTITION_EDGE")]
+    no_partition_edge: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -85,7 +88,8 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     arguments.common.check_profile()?;
     let default_folder = || format!("revenge-data/domain-{domain}/replica-{}", config.id).into();
     let folder = arguments.data.clone().unwrap_or_else(default_folder);
-    let node = ReplicaNode::new(config, &folder)?;
+    let mut node = ReplicaNode::new(config, &folder)?;
+    node.partition_edge = !arguments.no_partition_edge;
     let hub = arguments.common.hub().await?;
     // On the network's own thread, a message reaches the replica with no hand-over.
     let serving = tokio::spawn(async move {

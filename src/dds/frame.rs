@@ -110,6 +110,22 @@ impl Frame {
     }
 }
 
+/// For the comparison with `idl/transport.idl`.
+#[cfg(test)]
+pub(crate) fn sample_frame() -> Vec<u8> {
+    let piece = |kind| Piece {
+        from: Address(1),
+        to: Address(2),
+        number: 3,
+        kind,
+        index: 4,
+        count: 5,
+        payload: Bytes::from_static(b"odd"),
+    };
+    let pieces = vec![piece(Kind::Data), piece(Kind::Repair)];
+    Frame { hub: 6, pieces }.encode().into()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

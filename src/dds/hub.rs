@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::task::AtomicWaker;
 use rustdds::DomainParticipant;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::error::{DdsError, MAX_DOMAIN};
 use super::interface::Interface;
@@ -28,6 +28,7 @@ pub(crate) struct Hub(Arc<Handle>);
 struct Handle {
     shared: Arc<Shared>,
     next_port: AtomicU64,
+    interfaces: Vec<Interface>,
     /// Its sender goes when the pump has finished.
     participant: watch::Receiver<Option<DomainParticipant>>,
 }
@@ -40,6 +41,7 @@ pub(super) struct Shared {
     outbox: Mutex<Lanes<Packet>>,
     pub(super) pump: Arc<AtomicWaker>,
     pub(super) switchboard_changed: AtomicBool,
+    pub(super) discovered: Notify,
     pub(super) closing: AtomicBool,
     pub(super) undecodable: AtomicU64,
     pub(super) bytes_sent: AtomicU64,
@@ -88,16 +90,18 @@ impl Hub {
             outbox: Mutex::new(Lanes::new(OUTBOX_LANE_BYTES)),
             pump: Arc::default(),
             switchboard_changed: AtomicBool::new(false),
+            discovered: Notify::new(),
             closing: AtomicBool::new(false),
             undecodable: AtomicU64::new(0),
             bytes_sent: AtomicU64::new(0),
             bytes_received: AtomicU64::new(0),
         });
         let (announce, participant) = watch::channel(None);
-        Pump::spawn(shared.clone(), interfaces, announce).await?;
+        Pump::spawn(shared.clone(), interfaces.clone(), announce).await?;
         Ok(Self(Arc::new(Handle {
             shared,
             next_port: AtomicU64::new(0),
+            interfaces,
             participant,
         })))
     }
@@ -151,6 +155,15 @@ impl Hub {
     /// old one, off the async threads.
     pub(super) fn participant(&self) -> watch::Receiver<Option<DomainParticipant>> {
         self.0.participant.clone()
+    }
+
+    pub(super) fn interfaces(&self) -> &[Interface] {
+        &self.0.interfaces
+    }
+
+    /// Waits until discovery has had news since the last call. Meant for one task.
+    pub(super) async fn discovery(&self) {
+        self.0.shared.discovered.notified().await;
     }
 
     /// Sends what is queued and leaves the domain, for every clone and port. Takes under a second.

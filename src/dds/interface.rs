@@ -20,6 +20,7 @@ pub(crate) enum Interface {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Attachment {
     pub(super) ip: Ipv4Addr,
+    pub(super) network: Ipv4Net,
     index: Option<u32>,
 }
 
@@ -68,12 +69,13 @@ pub(super) fn resolve(interfaces: &[Interface]) -> Result<Vec<Attachment>, DdsEr
         .map_err(DdsError::ListInterfaces)?
         .iter()
         .filter(|found| found.is_oper_up() && interfaces.iter().any(|wanted| wanted.matches(found)))
-        .filter_map(|found| match found.ip() {
-            IpAddr::V4(ip) => Some(Attachment {
-                ip,
+        .filter_map(|found| match &found.addr {
+            if_addrs::IfAddr::V4(address) => Some(Attachment {
+                ip: address.ip,
+                network: Ipv4Net::new(address.ip, address.prefixlen).ok()?,
                 index: found.index,
             }),
-            IpAddr::V6(_) => None,
+            if_addrs::IfAddr::V6(_) => None,
         })
         .collect();
     attachments.sort_unstable();

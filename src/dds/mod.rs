@@ -2,12 +2,15 @@
 //!
 //! Nothing outside this module names `rustdds`.
 
+pub(crate) mod edge;
 mod error;
 mod frame;
 mod hub;
 mod interface;
+pub(crate) mod outlet;
 mod pace;
 mod participant;
+pub(crate) mod plain;
 mod pump;
 mod reassembly;
 mod recent;
@@ -21,5 +24,7 @@ mod topic;
 mod writers;
 
 pub(crate) use error::{DdsError, MAX_DOMAIN};
+#[cfg(test)]
+pub(crate) use frame::sample_frame;
 pub(crate) use hub::{Hub, Port};
 pub(crate) use interface::Interface;

@@ -109,6 +109,7 @@ impl Session {
     /// Does what can be done now, and returns when there will be more.
     pub(super) fn turn(&mut self, silence: &mut Silence, now: Instant) -> Option<Instant> {
         if let Some(readers) = self.participant.poll_readers() {
+            self.shared.discovered.notify_one();
             let hubs = readers.values().flatten().copied().map(Peer::of).collect();
             self.reunions.update(hubs, now);
             if self.writers.update(self.participant.own, readers, now) {

@@ -10,6 +10,7 @@ use tokio::task::spawn_blocking;
 
 use super::clock;
 use super::driver::Wiring;
+use super::plain::Gateway;
 use crate::dds::Hub;
 use crate::mailbox::Mailbox;
 use crate::protocol::message::Beacon;
@@ -39,6 +40,8 @@ pub(crate) struct ReplicaNode {
     config: Config,
     path: PathBuf,
     folder: Arc<Folder>,
+    /// Whether other vendors' sinks get a writer with PARTITION QoS, which has no DDS Security.
+    pub(crate) partition_edge: bool,
 }
 
 impl ReplicaNode {
@@ -48,6 +51,7 @@ impl ReplicaNode {
             config,
             path: path.to_owned(),
             folder: Arc::new(folder),
+            partition_edge: true,
         })
     }
 
@@ -100,6 +104,7 @@ impl ReplicaNode {
         let mailbox = Mailbox::new(MAILBOX_BYTES);
         let port = hub.replica_port(self.config.id, mailbox.clone());
         let mut wiring = Wiring::new(vec![Arc::new(port)], mailbox);
+        let gateway = Gateway::start(hub, self.config.id, self.partition_edge)?;
         let mut told = Arc::clone(&replica.beacon);
         while replica.halt.is_none() {
             replica.undecodable = hub.undecodable();
@@ -108,6 +113,7 @@ impl ReplicaNode {
             if !Arc::ptr_eq(&told, &replica.beacon) {
                 tell_changes(hub.domain(), &told, &replica.beacon);
                 told = Arc::clone(&replica.beacon);
+                replica.troubles.insert("plain", gateway.report(&told));
             }
             tokio::select! {
                 biased;
@@ -120,6 +126,7 @@ impl ReplicaNode {
                 () = wiring.wait(next) => {}
             }
         }
+        gateway.stop().await;
         let halt = replica.halt.take();
         // The writer closes last, and so leaves all in one file.
         drop(replica);

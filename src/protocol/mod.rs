@@ -10,6 +10,7 @@ pub(crate) mod journal;
 pub(crate) mod lanes;
 pub(crate) mod machine;
 pub(crate) mod message;
+pub(crate) mod plain;
 pub(crate) mod puller;
 pub(crate) mod recent;
 pub(crate) mod record;

@@ -115,7 +115,7 @@ pub(crate) fn has_expired(item: &Item, now: WallTime) -> bool {
     item.status == Status::Usable && item.expires.is_some_and(|end| WallTime::from(end) <= now)
 }
 
-fn short_hash(hash: blake3::Hash) -> u64 {
+pub(super) fn short_hash(hash: blake3::Hash) -> u64 {
     let [a, b, c, d, e, f, g, h, ..] = *hash.as_bytes();
     u64::from_le_bytes([a, b, c, d, e, f, g, h])
 }

@@ -1,0 +1,59 @@
+// Publishes each line of standard input, "id<TAB>headline<TAB>body", and prints its ack.
+#include <atomic>
+#include <cstring>
+#include <set>
+#include <sstream>
+
+#include "wire.hpp"
+
+int main(int argc, char** argv) {
+  if (argc < 2) {
+    std::cerr << "usage: publish DOMAIN [best-effort]\n";
+    return 2;
+  }
+  Wire wire(argv[1]);
+  auto* acks = wire.reader(wire.topic<AckPubSubType>("revenge/news/acks"));
+  auto* out = wire.writer(wire.topic<NewsPubSubType>("revenge/news/in"), argc == 2);
+
+  // What is written before a replica is matched reaches no one.
+  int replicas = 0;
+  auto count_replicas = [&] {
+    PublicationMatchedStatus readers;
+    out->get_publication_matched_status(readers);
+    if (int now = std::min(readers.current_count, matched(acks)); now != replicas) {
+      replicas = now;
+      std::cerr << "matched replicas: " << replicas << std::endl;
+    }
+  };
+  for (; replicas == 0; rest()) count_replicas();
+
+  std::atomic<size_t> sent = 0;
+  std::atomic<bool> sending = true;
+  std::thread sender([&] {
+    for (std::string line; std::getline(std::cin, line); sent++) {
+      News news;
+      std::istringstream fields(line);
+      std::getline(fields, news.id(), '\t');
+      std::getline(fields, news.headline(), '\t');
+      std::getline(fields, news.body(), '\r');
+      news.trust(50);
+      news.source("fastdds");
+      if (!out->write(&news)) throw std::runtime_error("cannot write " + news.id());
+    }
+    sending = false;
+  });
+
+  // The topic carries every writer's acks, and may repeat one.
+  const char* outcomes[] = {"ACK_STORED", "ACK_DUPLICATE", "ACK_REFUSED", "ACK_UNKNOWN"};
+  for (std::set<uint64_t> acked; sending || acked.size() < sent; rest()) {
+    count_replicas();
+    for (const auto& ack : take<Ack>(acks)) {
+      bool ours = std::memcmp(ack.writer().data(), &out->guid(), ack.writer().size()) == 0;
+      if (ours && acked.insert(ack.number()).second) {
+        std::cout << ack.id() << '\t' << ack.version() << '\t' << outcomes[ack.outcome()] << '\t'
+                  << ack.reason() << std::endl;
+      }
+    }
+  }
+  sender.join();
+}

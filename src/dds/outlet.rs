@@ -1,0 +1,84 @@
+//! Writes to readers of other vendors, which may be slow, frozen or dead.
+//!
+//! A reliable writer keeps what any reader has not acknowledged. So no writer lives long: after a
+//! fixed number of bytes a successor takes over, and a reader that is still behind loses the rest.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+/// What one writer carries, and so the most that it can hold.
+const LIFE_BYTES: usize = 8 << 20;
+const SAMPLE_OVERHEAD: usize = 512;
+/// After this much, readers get a moment to catch up.
+const BURST_BYTES: usize = 128 << 10;
+const BURST_PATIENCE: Duration = Duration::from_millis(50);
+const LAST_PATIENCE: Duration = Duration::from_secs(2);
+/// Time for readers to discover a successor.
+const MATCHING: Duration = Duration::from_secs(1);
+
+/// Makes reliable writers of one topic, whose writes never wait.
+pub(crate) trait Press {
+    type Sample;
+    type Writer;
+
+    async fn open(&self) -> Result<Self::Writer, String>;
+
+    async fn write(writer: &Self::Writer, sample: Self::Sample) -> Result<(), String>;
+
+    /// Ends when every reliable reader has everything. Cancel-safe.
+    async fn flush(writer: &Self::Writer);
+
+    async fn close(&self, writer: Self::Writer) -> Result<(), String>;
+}
+
+pub(crate) struct Outlet<P: Press> {
+    press: P,
+    writer: P::Writer,
+    successor: Option<(P::Writer, Instant)>,
+    written: usize,
+    burst: usize,
+}
+
+impl<P: Press> Outlet<P> {
+    pub(super) async fn open(press: P) -> Result<Self, String> {
+        Ok(Self {
+            writer: press.open().await?,
+            press,
+            successor: None,
+            written: 0,
+            burst: 0,
+        })
+    }
+
+    /// `weight` is about the sample's size. It waits for readers, but never for long.
+    pub(crate) async fn write(&mut self, sample: P::Sample, weight: usize) -> Result<(), String> {
+        P::write(&self.writer, sample).await?;
+        self.written += weight + SAMPLE_OVERHEAD;
+        self.burst += weight + SAMPLE_OVERHEAD;
+        if self.burst >= BURST_BYTES {
+            self.burst = 0;
+            self.flush(BURST_PATIENCE).await;
+            // With best-effort readers alone, nothing else would let their sockets drain.
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        if self.written >= LIFE_BYTES / 2 && self.successor.is_none() {
+            self.successor = Some((self.press.open().await?, Instant::now() + MATCHING));
+        }
+        if self.written >= LIFE_BYTES
+            && let Some((successor, matched_at)) = self.successor.take()
+        {
+            self.flush(LAST_PATIENCE).await;
+            sleep_until(matched_at).await;
+            self.written = 0;
+            let retired = std::mem::replace(&mut self.writer, successor);
+            self.press.close(retired).await?;
+        }
+        Ok(())
+    }
+
+    async fn flush(&self, patience: Duration) {
+        let flushed = P::flush(&self.writer);
+        tokio::time::timeout(patience, flushed).await.ok();
+    }
+}

@@ -1,0 +1,129 @@
+//! Which endpoints of other programs are on the plain topics, and which of them cannot match.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use rustdds::policy::Reliability;
+use rustdds::qos::QosPolicyId;
+use rustdds::{DomainParticipant, GUID, QosPolicies};
+use tokio::sync::watch;
+
+use super::{Domain, Topic, qos};
+use crate::dds::Hub;
+use crate::protocol::plain::Guid;
+
+/// They travel in beacons.
+const MAX_MISFITS: usize = 8;
+const MAX_TYPE_NAME_CHARS: usize = 80;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Census {
+    used: HashSet<Topic>,
+    /// Whether each fitting writer is reliable.
+    writers: HashMap<Guid, bool>,
+    /// What is wrong with the rest, in words.
+    pub(crate) misfits: BTreeSet<String>,
+}
+
+impl Census {
+    /// Whether a fitting endpoint is at the far end of this topic.
+    pub(crate) fn uses(&self, topic: Topic) -> bool {
+        self.used.contains(&topic)
+    }
+
+    pub(crate) fn is_reliable(&self, writer: &Guid) -> Option<bool> {
+        self.writers.get(writer).copied()
+    }
+
+    pub(crate) fn has_best_effort_writer(&self) -> bool {
+        self.writers.values().any(|reliable| !reliable)
+    }
+
+    pub(super) fn take(participant: &DomainParticipant) -> Self {
+        let mut census = Self::default();
+        for writer in participant.discovered_writers() {
+            let data = writer.publication_topic_data;
+            if let Some(topic) = Topic::from_name(&data.topic_name).filter(|t| t.is_inbound())
+                && census.admit(topic, data.key, &data.type_name, &data.qos())
+            {
+                let reliable = data.reliability != Some(Reliability::BestEffort);
+                census.writers.insert(data.key.to_bytes(), reliable);
+            }
+        }
+        for reader in participant.discovered_readers() {
+            let data = reader.subscription_topic_data;
+            if let Some(topic) = Topic::from_name(&data.topic_name).filter(|t| !t.is_inbound()) {
+                census.admit(topic, data.key(), data.type_name(), &data.qos());
+            }
+        }
+        census
+    }
+
+    fn admit(&mut self, topic: Topic, guid: GUID, type_name: &str, theirs: &QosPolicies) -> bool {
+        let (name, wanted) = topic.names();
+        let (role, clash) = match topic.is_inbound() {
+            true => ("writer", theirs.compliance_failure_wrt(&qos(false, 1))),
+            false => ("reader", qos(true, 1).compliance_failure_wrt(theirs)),
+        };
+        let fault = if type_name != wanted {
+            let found: String = type_name.chars().take(MAX_TYPE_NAME_CHARS).collect();
+            format!("its type is {found:?}; use {wanted} of news.idl")
+        } else if let Some(policy) = clash {
+            let (policy, remedy) = describe(policy);
+            format!("its {policy} QoS is incompatible; {remedy}")
+        } else {
+            self.used.insert(topic);
+            return true;
+        };
+        if self.misfits.len() < MAX_MISFITS {
+            let guid = u128::from_be_bytes(guid.to_bytes());
+            self.misfits.insert(format!(
+                "the {role} {guid:032x} of {name} cannot match: {fault}"
+            ));
+        }
+        false
+    }
+}
+
+fn describe(policy: QosPolicyId) -> (String, &'static str) {
+    let default = "leave it at its default";
+    match policy {
+        QosPolicyId::Durability => ("DURABILITY".to_owned(), "use VOLATILE"),
+        QosPolicyId::Representation => ("DATA_REPRESENTATION".to_owned(), "use XCDR1"),
+        QosPolicyId::LatencyBudget => ("LATENCY_BUDGET".to_owned(), default),
+        QosPolicyId::DestinationOrder => ("DESTINATION_ORDER".to_owned(), default),
+        other => (format!("{other:?}").to_uppercase(), default),
+    }
+}
+
+/// Follows a hub from one participant to the next.
+pub(crate) struct Lookout {
+    hub: Hub,
+    participant: watch::Receiver<Option<DomainParticipant>>,
+}
+
+impl Lookout {
+    pub(crate) fn new(hub: &Hub) -> Self {
+        Self {
+            participant: hub.participant(),
+            hub: hub.clone(),
+        }
+    }
+
+    /// `None` between two participants.
+    pub(crate) fn domain(&mut self) -> Option<Domain> {
+        self.participant.borrow_and_update().clone().map(Domain)
+    }
+
+    /// Takes a census whenever discovery has news, until the participant is replaced.
+    pub(crate) async fn watch(&mut self, domain: Option<&Domain>, mut tell: impl FnMut(Census)) {
+        loop {
+            tell(domain.map(Domain::census).unwrap_or_default());
+            tokio::select! {
+                Ok(()) = self.participant.changed() => return,
+                () = self.hub.discovery() => {}
+            }
+            // Endpoints come in bursts.
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Fails when `idl/` and the Rust types drift apart.
+//!
+//! After adding a field or a variant, add it to the IDL and to `samples.rs`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+
+use super::samples;
+use crate::protocol::message::Message;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// What a later release might append.
+const APPENDED: &[u8] = b"\x01\x02\x03\x04\x05\x06\x07\x08";
+
+/// The words of each member of each struct and enum, in IDL or Rust.
+fn declarations(files: &[&str], separator: char) -> BTreeMap<String, Vec<String>> {
+    let read = |file| std::fs::read_to_string(format!("{ROOT}/{file}")).unwrap();
+    let text: String = files.iter().map(read).collect();
+    let code = text.lines().map(|line| line.split("//").next().unwrap());
+    let code: Vec<_> = code.filter(|line| !line.trim().starts_with('#')).collect();
+    let mut found = BTreeMap::new();
+    for block in code.join(" ").split('}') {
+        let Some((head, body)) = block.rsplit_once('{') else {
+            continue;
+        };
+        let (name, separator) = match head.split_whitespace().collect::<Vec<_>>()[..] {
+            [.., "struct", name] => (name, separator),
+            [.., "enum", name] => (name, ','),
+            _ => continue,
+        };
+        let members = body.split(separator).filter(|m| !m.trim().is_empty());
+        found.insert(name.to_owned(), members.map(member_name).collect());
+    }
+    found
+}
+
+/// `pub(crate) a_b: T`, `T a_b[3]`, `AB(T)` and `PREFIX_A_B` all give `ab`.
+fn member_name(member: &str) -> String {
+    let member = member.replace("pub(crate)", "");
+    let before = member.split([':', '(', '[']).next().unwrap();
+    let mut name = before.split_whitespace().last().unwrap();
+    if name == name.to_uppercase() {
+        name = name.split_once('_').unwrap().1;
+    }
+    name.replace('_', "").to_lowercase()
+}
+
+/// Echoing bytes cannot tell two fields of one size apart.
+#[test]
+fn members_have_the_same_names_and_order() {
+    let renamed = BTreeMap::from([
+        ("ItemPriority", "Priority"),
+        ("NewsPriority", "Priority"),
+        ("ItemStatus", "Status"),
+        ("NewsStatus", "Status"),
+        ("EntryFate", "Fate"),
+        ("ElectionAlgorithm", "Algorithm"),
+        ("ItemFilter", "Filter"),
+        ("SinkSelection", "Selection"),
+        ("OutcomeKind", "Outcome"),
+        ("MessageKind", "Message"),
+    ]);
+    let shared = [
+        "src/news/item.rs",
+        "src/qos/policy.rs",
+        "src/protocol/journal.rs",
+        "src/protocol/batch.rs",
+        "src/protocol/record.rs",
+        "src/protocol/election/mod.rs",
+    ];
+    for (idl, own) in [
+        ("idl/protocol.idl", "src/protocol/message.rs"),
+        ("idl/news.idl", "src/protocol/plain/mod.rs"),
+    ] {
+        let rust = declarations(&[&shared[..], &[own]].concat(), ',');
+        let described = declarations(&[idl], ';');
+        assert!(described.len() > 10);
+        for (name, members) in described {
+            let ours = renamed.get(&*name).copied().unwrap_or(&name);
+            assert_eq!(Some(&members), rust.get(ours), "{name} of {idl}");
+        }
+    }
+}
+
+#[test]
+fn every_kind_of_message_has_a_sample() {
+    let kinds = declarations(&["idl/protocol.idl"], ';')["MessageKind"].len();
+    let sampled = samples::messages().into_iter().map(|m| m.encode()[0]);
+    assert!(sampled.eq(0..kinds as u8));
+}
+
+#[test]
+fn we_pass_over_appended_fields() {
+    let message = Message::Assign(3);
+    let longer = [&message.encode(), APPENDED].concat();
+    assert_eq!(Message::decode(&longer).unwrap(), message);
+}
+
+fn run(script: &str, folder: &Path) -> std::process::Output {
+    Command::new("sh")
+        .args(["-ec", script])
+        .current_dir(folder)
+        .env("IDL", format!("{ROOT}/idl"))
+        .env("ECHO", format!("{ROOT}/src/protocol/plain/tests/echo"))
+        .output()
+        .unwrap()
+}
+
+/// `build` makes `./echo TYPE`, which decodes standard input and encodes it again. Bytes that
+/// come back the same show that each side reads what the other writes.
+fn assert_echoes(tools: &str, probe: &str, build: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    if !run(probe, folder).status.success() {
+        assert!(std::env::var_os("CI").is_none(), "CI lacks {tools}");
+        return eprintln!("skipped: this test needs {tools}");
+    }
+    let built = run(build, folder);
+    assert!(built.status.success(), "{built:?}");
+    for (name, bytes) in samples::encoded() {
+        for tail in [&[], APPENDED] {
+            std::fs::write(folder.join("sample"), [&bytes, tail].concat()).unwrap();
+            let echoed = run(&format!("./echo {name} <sample"), folder);
+            assert!(echoed.status.success(), "{name} {bytes:?}: {echoed:?}");
+            assert_eq!(echoed.stdout, bytes, "{name}");
+        }
+    }
+}
+
+#[test]
+fn the_code_of_idlc_agrees_with_ours() {
+    assert_echoes(
+        "cyclonedds-dev and cyclonedds-tools",
+        "which idlc; test -d /usr/include/dds",
+        r#"for file in "$IDL"/*.idl; do idlc "$file"; done
+           cc -O0 -I. *.c "$ECHO/cyclone.c" -lddsc -o echo"#,
+    );
+}
+
+#[test]
+fn the_code_of_fastddsgen_agrees_with_ours() {
+    assert_echoes(
+        "fastddsgen and libfastcdr-dev",
+        "which fastddsgen; test -d /usr/include/fastcdr",
+        r#"fastddsgen -d . "$IDL"/*.idl
+           c++ -O0 -I. "$ECHO/fastdds.cpp" -lfastcdr -o echo"#,
+    );
+}

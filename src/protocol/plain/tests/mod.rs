@@ -1,0 +1,3 @@
+mod drift;
+mod intake;
+mod samples;

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+from typing import Any
 
 from cyclonedds.domain import DomainParticipant
 from cyclonedds.topic import Topic
@@ -35,7 +36,8 @@ pulls = writer(domain, "revenge/sinks/pull", Pull)
 leaves = writer(domain, "revenge/sinks/leave", Leave)
 
 cursor: dict[int, int] = {}  # The last index read of each journal.
-replica, live, joined_at = 0, None, 0.0
+replica, joined_at = 0, 0.0
+live: Any = None
 stop = threading.Event()
 for number in (signal.SIGINT, signal.SIGTERM):
     signal.signal(number, lambda *_: stop.set())

@@ -50,6 +50,7 @@ fn batch() -> Arc<Batch> {
         story: 12,
         digest: 13,
         signer: 14,
+        left_out: 19,
         version: 15,
         size: 16,
         status: Status::Withheld,

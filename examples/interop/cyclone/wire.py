@@ -1,12 +1,12 @@
 """The types of idl/news.idl, and readers and writers with the right QoS."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Any
 
 from cyclonedds.domain import DomainParticipant
 from cyclonedds.idl import IdlEnum, IdlStruct
 from cyclonedds.idl.annotations import final
-from cyclonedds.idl.types import array, int64, uint8, uint32, uint64
+from cyclonedds.idl.types import array, int64, sequence, uint8, uint32, uint64
 from cyclonedds.pub import DataWriter
 from cyclonedds.qos import Policy, Qos
 from cyclonedds.sub import DataReader, Subscriber
@@ -49,7 +49,7 @@ class News(IdlStruct, typename="revenge::News"):
     headline: str = ""
     body: str = ""
     content_type: str = ""
-    topics: list[str] = field(default_factory=list)
+    topics: sequence[str] = field(default_factory=list)
     priority: NewsPriority = NewsPriority.PRIORITY_BASIC
     trust: uint8 = 0
     source: str = ""
@@ -57,7 +57,7 @@ class News(IdlStruct, typename="revenge::News"):
     published_ms: int64 = 0
     expires_ms: int64 = 0
     embargoed_ms: int64 = 0
-    extras: list[Extra] = field(default_factory=list)
+    extras: sequence[Extra] = field(default_factory=list)
 
 
 @dataclass
@@ -70,14 +70,14 @@ class Position(IdlStruct, typename="revenge::Position"):
 @dataclass
 @final
 class Ack(IdlStruct, typename="revenge::Ack"):
-    writer: Annotated[bytes, array(uint8, 16)]
+    writer: array[uint8, 16]  # type: ignore[valid-type]
     number: uint64
     id: str
     version: uint32
     priority: NewsPriority
     outcome: AckOutcome
     reason: str
-    after: list[Position]
+    after: sequence[Position]
 
 
 @dataclass
@@ -93,7 +93,7 @@ class Assign(IdlStruct, typename="revenge::Assign"):
     sink: str
     replica: uint32
     partition: str
-    heads: list[Position]
+    heads: sequence[Position]
 
 
 @dataclass
@@ -109,15 +109,15 @@ class Delivery(IdlStruct, typename="revenge::Delivery"):
 class Pull(IdlStruct, typename="revenge::Pull"):
     sink: str
     replica: uint32
-    cursor: list[Position]
+    cursor: sequence[Position]
 
 
 @dataclass
 @final
 class Pulled(IdlStruct, typename="revenge::Pulled"):
     sink: str
-    deliveries: list[Delivery]
-    cursor: list[Position]
+    deliveries: sequence[Delivery]
+    cursor: sequence[Position]
     lost: uint64
     more: bool
 

@@ -18,6 +18,7 @@ use dust_dds::infrastructure::listener::NO_LISTENER;
 use dust_dds::infrastructure::qos::{DataWriterQos, PublisherQos, QosKind};
 use dust_dds::infrastructure::qos_policy::{HistoryQosPolicyKind, ReliabilityQosPolicyKind};
 use dust_dds::infrastructure::status::NO_STATUS;
+use dust_dds::infrastructure::time::{self, DurationKind};
 
 use self::runtime::Tasks;
 use self::transport::Transport;
@@ -28,6 +29,9 @@ use crate::protocol::plain::Delivery;
 
 /// On loopback, this is how long a new reader may wait to learn of us.
 const ANNOUNCEMENT_PERIOD: Duration = Duration::from_secs(1);
+/// dust_dds takes the infinite DEADLINE that Fast DDS spells out for a finite one, and matches
+/// such a reader only if we offer less.
+const OFFERED_DEADLINE: time::Duration = time::Duration::new(365 * 86_400, 0);
 
 /// A second participant on a hub's interfaces. Its tasks end when it is dropped.
 pub(crate) struct Edge {
@@ -117,6 +121,7 @@ impl Press for Writers {
         let mut qos = DataWriterQos::default();
         qos.reliability.kind = ReliabilityQosPolicyKind::Reliable;
         qos.history.kind = HistoryQosPolicyKind::KeepAll;
+        qos.deadline.period = DurationKind::Finite(OFFERED_DEADLINE);
         self.publisher
             .create_datawriter(&self.topic, QosKind::Specific(qos), NO_LISTENER, NO_STATUS)
             .await

@@ -60,7 +60,7 @@ fn publish_awkward_items(cluster: &Cluster, prefix: &str) -> Vec<String> {
         |[id, headline, body]: &[String; 3]| json!({"id": id, "headline": headline, "body": body});
     // One at a time: a burst may overflow the socket of a best-effort reader.
     for item in &items {
-        cluster.publish(&[], [line(item)]);
+        cluster.publish(&["--timeout=60s"], [line(item)]);
     }
     items.iter().map(|item| item.join("\t")).collect()
 }
@@ -148,7 +148,10 @@ fn plain_news_outlives_the_coordinator(vendor: &Vendor) {
     let publisher = publisher.exits(0);
     assert_eq!(column(&publisher, 2), ["ACK_STORED"; 600]);
 
-    cluster.publish(&[], [json!({"id": "last", "headline": "Last"})]);
+    cluster.publish(
+        &["--timeout=60s"],
+        [json!({"id": "last", "headline": "Last"})],
+    );
     sink.await_lines(601);
     let mut got = sink.field("headline");
     got.retain(|headline| headline != "Last");

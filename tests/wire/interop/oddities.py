@@ -28,7 +28,7 @@ def misfits():
         DataReader(domain, news_out, Qos(Policy.Durability.TransientLocal)),
         DataReader(other, Topic(other, "revenge/news/out", Weather)),
         DataReader(domain, partition, Qos(Policy.Deadline(10**9))),
-        DataWriter(domain, news_in, Qos(Policy.Ownership.Exclusive)),
+        DataWriter(domain, news_in, Qos(Policy.Ownership.Exclusive, Policy.OwnershipStrength(5))),
         DataWriter(domain, news_in, Qos(Policy.DataRepresentation(use_xcdrv2_representation=True))),
     ]
 

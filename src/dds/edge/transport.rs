@@ -24,7 +24,7 @@ const MAX_DATAGRAM_BYTES: usize = 65_507;
 const LAN_FRAGMENT_BYTES: usize = 1344;
 const LOOPBACK_FRAGMENT_BYTES: usize = 16_384;
 
-/// A socket on one address, which sends only into that address's network.
+/// A socket for one address, which sends only into that address's network.
 struct Link {
     network: Ipv4Net,
     socket: UdpSocket,
@@ -46,7 +46,13 @@ impl Transport {
             let ip = attachment.ip;
             let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
             socket.set_multicast_if_v4(&ip)?;
-            socket.bind(&SocketAddrV4::new(ip, 0).into())?;
+            // Fast DDS answers over loopback when it finds that we share its host.
+            let bound = if ip.is_loopback() {
+                ip
+            } else {
+                Ipv4Addr::UNSPECIFIED
+            };
+            socket.bind(&SocketAddrV4::new(bound, 0).into())?;
             let socket = UdpSocket::from(socket);
             listeners.push(listen(socket.try_clone()?)?);
             if !ip.is_loopback() {

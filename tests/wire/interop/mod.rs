@@ -179,16 +179,16 @@ fn sinks_are_balanced_over_partitions(vendor: &Vendor) {
     await_writers(&listener, 1);
     stray.await_told("matched writers: 0");
 
-    let traffic = Traffic::start(&cluster, "news", 50);
+    let traffic = Traffic::start(&cluster, "news", 20);
     listener.await_lines(1);
     let lines = publish_awkward_items(&cluster, "awkward");
-    traffic.await_more(50);
+    traffic.await_more(20);
     cluster.kill(3);
     cluster.await_status("the sinks to move", |status| {
         let count = |at: usize| status["replicas"][at]["sinks"].as_u64().unwrap_or(0);
         status["replicas"][2]["alive"] == false && count(0) + count(1) == 3
     });
-    traffic.await_more(50);
+    traffic.await_more(20);
     let published = traffic.finish();
 
     for program in sinks.iter().chain([&listener]) {

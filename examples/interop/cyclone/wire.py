@@ -129,9 +129,11 @@ class Leave(IdlStruct, typename="revenge::Leave"):
 
 
 def qos(reliable: bool) -> Qos:
+    # With KEEP_ALL, a writer would wait for a dead replica until its lease runs out.
+    history = Policy.History.KeepLast(4096)
     if reliable:
-        return Qos(Policy.Reliability.Reliable(duration(seconds=30)), Policy.History.KeepAll)
-    return Qos(Policy.Reliability.BestEffort, Policy.History.KeepAll)
+        return Qos(Policy.Reliability.Reliable(duration(seconds=1)), history)
+    return Qos(Policy.Reliability.BestEffort, history)
 
 
 def writer(domain: DomainParticipant, name: str, kind: Any, reliable: bool = True) -> Any:

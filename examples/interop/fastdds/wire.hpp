@@ -64,9 +64,12 @@ class Wire {
   static Qos qos(bool reliable) {
     Qos qos;
     qos.reliability().kind = reliable ? RELIABLE_RELIABILITY_QOS : BEST_EFFORT_RELIABILITY_QOS;
-    qos.reliability().max_blocking_time = {30, 0};
     qos.durability().kind = VOLATILE_DURABILITY_QOS;
-    qos.history().kind = KEEP_ALL_HISTORY_QOS;
+    // With KEEP_ALL, a writer would wait for a dead replica until its lease runs out.
+    qos.history().kind = KEEP_LAST_HISTORY_QOS;
+    qos.history().depth = 4096;
+    qos.resource_limits().max_instances = 1;
+    qos.resource_limits().max_samples_per_instance = 4096;
     // fastddsgen reckons with 255 bytes for a string, and news is longer.
     qos.endpoint().history_memory_policy = eprosima::fastrtps::rtps::DYNAMIC_REUSABLE_MEMORY_MODE;
     qos.data_sharing().off();

@@ -14,6 +14,7 @@ pub(crate) mod plain;
 mod pump;
 mod reassembly;
 mod recent;
+mod repeater;
 mod reunion;
 mod session;
 mod silence;

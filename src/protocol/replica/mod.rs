@@ -201,7 +201,10 @@ impl Replica {
                     self.balance.assign(now, from, &fit, &mut self.out);
                 }
             }
-            Message::Locate(locate) => self.delivery.locate(&self.log, from, locate)?,
+            Message::Locate(locate) => {
+                self.delivery
+                    .locate(now, &self.log, from, locate, &mut self.out)?
+            }
             Message::Fetch(position) if self.log.heads.holds(*position) => {
                 let batch = reading::fetch(&self.log, *position)?;
                 self.out.reply(from, Message::Fetched(batch));
@@ -357,7 +360,7 @@ impl Replica {
 
 impl Machine for Replica {
     fn handle(&mut self, now: Now, _: Side, from: Address, message: &Message) {
-        if self.halt.is_some() {
+        if self.halt.is_some() || message.is_misattributed(from) {
             return;
         }
         if let Message::Beacon(beacon) = message {

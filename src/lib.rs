@@ -14,6 +14,7 @@ mod client;
 mod dds;
 #[cfg(test)]
 mod fuzz;
+mod keys;
 mod lanes;
 mod mailbox;
 mod news;
@@ -31,6 +32,7 @@ pub use client::error::Error;
 pub use client::options::{ClientOptions, Location, SinkOptions};
 pub use client::sink::Sink;
 pub use client::source::{Ack, Pending, Source};
+pub use keys::source_key::SourceKey;
 pub use news::item::{InvalidItem, Item, Priority, Status};
 pub use protocol::sink::event::{Event, Notice, Receipt, SkipReason};
 pub use qos::error::QosError;

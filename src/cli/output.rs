@@ -63,7 +63,11 @@ impl ItemFormat {
 /// What changes how an item may be used comes before its text, which could imitate it.
 pub(super) fn describe(item: &Item) -> String {
     let time = DateTime::<Local>::from(item.published.unwrap_or_else(SystemTime::now));
-    let mut line = format!("{} {:6} ", time.format("%F %T"), item.priority);
+    let mut line = format!("{} ", time.format("%F %T"));
+    if item.verified {
+        line += &format!("[verified {}] ", item.source);
+    }
+    line += &format!("{:6} ", item.priority);
     match item.status {
         Status::Usable if item.version > 1 => line += &format!("VERSION {}: ", item.version),
         Status::Usable => {}
@@ -73,7 +77,7 @@ pub(super) fn describe(item: &Item) -> String {
         line += &format!("EMBARGOED until {}: ", json::format_time(until));
     }
     line += &item.headline;
-    if !item.source.is_empty() {
+    if !item.source.is_empty() && !item.verified {
         line += &format!(" ({})", item.source);
     }
     if !item.topics.is_empty() {

@@ -1,12 +1,14 @@
 //! `revenge replica`
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::common::{Common, period, size};
 use super::failure::{Failure, Outcome};
 use super::stop::Stop;
 use crate::node::replica::ReplicaNode;
+use crate::node::sources::Sources;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::election::Algorithm;
 use crate::protocol::message::MAX_MEMBERS;
@@ -42,6 +44,9 @@ pub(super) struct Arguments {
     /// Give other vendors' sinks no partition to read; they can still pull
     #[arg(long, env = "REVENGE_NO_PARTITION_EDGE")]
     no_partition_edge: bool,
+    /// Verify signatures against this list of sources, and read it again when it changes
+    #[arg(long, value_name = "FILE", env = "REVENGE_SOURCES")]
+    sources: Option<PathBuf>,
     #[command(flatten)]
     common: Common,
 }
@@ -88,8 +93,16 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     arguments.common.check_profile()?;
     let default_folder = || format!("revenge-data/domain-{domain}/replica-{}", config.id).into();
     let folder = arguments.data.clone().unwrap_or_else(default_folder);
+    let members = config.members.clone();
+    let sources = arguments
+        .sources
+        .as_deref()
+        .map(Sources::watch)
+        .transpose()?;
     let mut node = ReplicaNode::new(config, &folder)?;
+    node.sources = sources;
     node.partition_edge = !arguments.no_partition_edge;
+    note_members(&folder, &members, arguments.members.is_empty())?;
     let hub = arguments.common.hub().await?;
     // On the network's own thread, a message reaches the replica with no hand-over.
     let serving = tokio::spawn(async move {
@@ -98,4 +111,27 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
         outcome
     });
     Ok(serving.await??)
+}
+
+/// Keeps a forgotten `--members` from turning one member into a lone replica that acks by itself.
+fn note_members(folder: &Path, members: &[ReplicaId], by_default: bool) -> Outcome {
+    let file = folder.join("members");
+    let noted = fs::read_to_string(&file).unwrap_or_default();
+    let listed = members
+        .iter()
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(",");
+    if by_default && noted.contains(',') {
+        return Err(Failure::Failed(format!(
+            "{} last served with --members {}; give that again, or --members {listed} to run it alone",
+            folder.display(),
+            noted.trim()
+        )));
+    }
+    if noted.trim() != listed {
+        // On a full disk the replica must still start, and serve reads.
+        fs::write(file, listed + "\n").ok();
+    }
+    Ok(())
 }

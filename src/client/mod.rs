@@ -15,14 +15,14 @@ use self::error::Error;
 use self::options::{ClientOptions, Location, SinkOptions};
 use self::sink::Sink;
 use self::source::{Ack, Source};
-use crate::dds::{DdsError, Hub, Interface};
+use crate::dds::{DdsError, Hub, Interface, Security};
 use crate::node::clock;
 use crate::node::driver::{Shared, Wiring};
 use crate::node::site::Site;
 use crate::protocol::batch::Fate;
 use crate::protocol::fetch::Fetcher;
 use crate::protocol::record::has_expired;
-use crate::{Item, Receipt, SourceQos};
+use crate::{Item, Receipt, SourceKey, SourceQos};
 
 /// Longer than anyone waits, and short enough to add to a clock.
 const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 86_400);
@@ -58,6 +58,8 @@ impl Client {
             .iter()
             .map(|text| text.parse::<Interface>());
         let interfaces = interfaces.collect::<Result<Vec<_>, _>>().map_err(wrong)?;
+        let security = options.security.as_deref().map(Security::open);
+        let security = security.transpose().map_err(wrong)?;
         let mut domains = options.domains;
         if domains.is_empty() {
             domains.push((0, None));
@@ -68,8 +70,8 @@ impl Client {
         for domain in numbers {
             // One that roams may be out of reach of some of its networks.
             let hub = match domains.len() {
-                1 => Hub::open(domain, &interfaces).await,
-                _ => Hub::open_lenient(domain, &interfaces).await,
+                1 => Hub::open(domain, &interfaces, security.clone()).await,
+                _ => Hub::open_lenient(domain, &interfaces, security.clone()).await,
             };
             sites.push(Site::Domain(hub.map_err(wrong)?));
         }
@@ -95,7 +97,7 @@ impl Client {
 
     /// Publishes reliably, and returns once a majority has the item on disk.
     pub async fn publish(&self, item: Item) -> Result<Ack, Error> {
-        let source = || Source::start(&self.0, SourceQos::default());
+        let source = || Source::start(&self.0, SourceQos::default(), None);
         self.0
             .default_source
             .get_or_init(source)
@@ -106,7 +108,14 @@ impl Client {
     /// A source with policies of its own, which can also publish without waiting for each ack.
     pub fn source(&self, qos: SourceQos) -> Result<Source, Error> {
         qos.validate()?;
-        Ok(Source::start(&self.0, qos))
+        Ok(Source::start(&self.0, qos, None))
+    }
+
+    /// A source that signs. Replicas that list the key give its items the listed name, lower their
+    /// trust and priority to the listed caps, and mark them [`verified`](Item::verified).
+    pub fn signed_source(&self, qos: SourceQos, key: &SourceKey) -> Result<Source, Error> {
+        qos.validate()?;
+        Ok(Source::start(&self.0, qos, Some(key)))
     }
 
     /// Returns once nothing that is published later can be missed.

@@ -10,6 +10,7 @@ use crate::{SinkQos, Start};
 pub struct ClientOptions {
     pub(super) domains: Vec<(u16, Option<Location>)>,
     pub(super) interfaces: Vec<String>,
+    pub(super) security: Option<PathBuf>,
     pub(super) timeout: Duration,
 }
 
@@ -18,6 +19,7 @@ impl Default for ClientOptions {
         Self {
             domains: Vec::new(),
             interfaces: Vec::new(),
+            security: None,
             timeout: Duration::from_secs(10),
         }
     }
@@ -47,6 +49,14 @@ impl ClientOptions {
     #[must_use]
     pub fn interface(mut self, interface: impl Into<String>) -> Self {
         self.interfaces.push(interface.into());
+        self
+    }
+
+    /// Turns on DDS Security, with a folder from `revenge keys participant`. Without the cargo
+    /// feature `security`, opening the client then fails.
+    #[must_use]
+    pub fn security(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.security = Some(folder.into());
         self
     }
 

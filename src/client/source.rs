@@ -17,7 +17,7 @@ use crate::protocol::message::Outcome;
 use crate::protocol::record::Record;
 use crate::protocol::source::{self, Settled};
 use crate::protocol::time::{Moment, Now};
-use crate::{Item, SourceQos};
+use crate::{Item, SourceKey, SourceQos};
 
 /// For each priority. `send` waits while this much is unacked.
 const QUEUE_BYTES: usize = 4 << 20;
@@ -71,11 +71,13 @@ impl fmt::Debug for Source {
 }
 
 impl Source {
-    pub(super) fn start(client: &Inner, qos: SourceQos) -> Self {
+    pub(super) fn start(client: &Inner, qos: SourceQos, key: Option<&SourceKey>) -> Self {
         let _runtime = client.runtime.enter();
         let (now, mut rng) = (clock::now(), clock::fresh_rng());
+        let mut machine = source::Source::new(now, qos.clone(), client.timeout, rng.fork());
+        machine.set_signer(key.map(|key| key.0.clone()));
         let shared = Shared::new(State {
-            machine: source::Source::new(now, qos.clone(), client.timeout, rng.fork()),
+            machine,
             deadline_at: qos.deadline.map(|period| now.steady + period),
             missed_deadlines: 0,
             dropped: false,

@@ -19,4 +19,15 @@ pub(crate) enum DdsError {
         "cannot join DDS domain {domain}: {reason}; a host has room for 120 processes per domain, so stop some or choose another domain"
     )]
     Join { domain: u16, reason: String },
+    #[error(
+        "this build has no DDS Security; install OpenSSL's headers (libssl-dev) and pkg-config, then build with `--features security`"
+    )]
+    SecurityNotBuilt,
+    #[error(
+        "cannot use the security folder {}: {reason}; `revenge keys participant` issues one", folder.display()
+    )]
+    Security {
+        folder: std::path::PathBuf,
+        reason: String,
+    },
 }

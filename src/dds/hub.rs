@@ -11,6 +11,7 @@ use tokio::sync::{Notify, watch};
 use super::error::{DdsError, MAX_DOMAIN};
 use super::interface::Interface;
 use super::pump::Pump;
+use super::security::Security;
 use super::switchboard::{PortId, Switchboard};
 use super::topic::{HubId, Topic, host_of, hub_address};
 use crate::lanes::Lanes;
@@ -37,6 +38,7 @@ struct Handle {
 pub(super) struct Shared {
     pub(super) domain: u16,
     pub(super) id: HubId,
+    pub(super) security: Option<Security>,
     switchboard: Mutex<Switchboard>,
     outbox: Mutex<Lanes<Packet>>,
     pub(super) pump: Arc<AtomicWaker>,
@@ -58,24 +60,33 @@ pub(crate) struct Port {
 
 impl Hub {
     /// Joins `domain` on `interfaces`, which must exist. An empty list means loopback.
-    pub(crate) async fn open(domain: u16, interfaces: &[Interface]) -> Result<Self, DdsError> {
+    pub(crate) async fn open(
+        domain: u16,
+        interfaces: &[Interface],
+        security: Option<Security>,
+    ) -> Result<Self, DdsError> {
         interfaces.iter().try_for_each(Interface::require)?;
-        Self::start(domain, interfaces).await
+        Self::start(domain, interfaces, security).await
     }
 
     /// Like `open`, but an interface given as a name or a network may appear later.
     pub(crate) async fn open_lenient(
         domain: u16,
         interfaces: &[Interface],
+        security: Option<Security>,
     ) -> Result<Self, DdsError> {
         interfaces
             .iter()
             .filter(|interface| matches!(interface, Interface::Address(_)))
             .try_for_each(Interface::require)?;
-        Self::start(domain, interfaces).await
+        Self::start(domain, interfaces, security).await
     }
 
-    async fn start(domain: u16, interfaces: &[Interface]) -> Result<Self, DdsError> {
+    async fn start(
+        domain: u16,
+        interfaces: &[Interface],
+        security: Option<Security>,
+    ) -> Result<Self, DdsError> {
         if domain > MAX_DOMAIN {
             return Err(DdsError::Domain(domain));
         }
@@ -86,6 +97,7 @@ impl Hub {
         let shared = Arc::new(Shared {
             domain,
             id: random_hub_id(),
+            security,
             switchboard: Mutex::default(),
             outbox: Mutex::new(Lanes::new(OUTBOX_LANE_BYTES)),
             pump: Arc::default(),
@@ -108,6 +120,12 @@ impl Hub {
 
     pub(crate) fn domain(&self) -> u16 {
         self.0.shared.domain
+    }
+
+    /// Whether DDS Security is on. It covers every topic of this hub's participant; nothing may
+    /// then be served through another.
+    pub(crate) fn is_secure(&self) -> bool {
+        self.0.shared.security.is_some()
     }
 
     /// A port with a fresh client address.

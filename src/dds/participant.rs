@@ -22,6 +22,7 @@ use super::frame::TYPE_NAME;
 use super::interface::Attachment;
 use super::pace::Medium;
 use super::repeater::Repeater;
+use super::security::Security;
 use super::topic::Topic;
 
 /// Samples that a dead reader may leave unacknowledged: 650 a second for its lease of 50 s.
@@ -63,14 +64,18 @@ impl Participant {
     pub(super) fn join(
         domain: u16,
         attachments: &[Attachment],
+        security: Option<&Security>,
         pump: Arc<AtomicWaker>,
     ) -> CreateResult<Self> {
         let ips = || attachments.iter().map(|attachment| attachment.ip);
         let mut repeater = Repeater::open(domain, attachments)?;
-        let dds = DomainParticipantBuilder::new(domain)
+        let mut builder = DomainParticipantBuilder::new(domain)
             .with_only_networks(ips())
-            .same_host_loopback(ips().any(|ip| ip.is_loopback()))
-            .build()?;
+            .same_host_loopback(ips().any(|ip| ip.is_loopback()));
+        if let Some(security) = security {
+            builder = security.protect(builder);
+        }
+        let dds = builder.build()?;
         repeater.start(dds.guid())?;
         let loopback_only = ips().all(|ip| ip.is_loopback());
         Ok(Self {

@@ -108,10 +108,18 @@ impl Pump {
             self.shared.pump.clone(),
         );
         let failed = |reason: String| DdsError::Join { domain, reason };
-        let participant = spawn_blocking(move || Participant::join(domain, &attachments, waker))
+        let security = self.shared.security.clone();
+        let join = move || Participant::join(domain, &attachments, security.as_ref(), waker);
+        let participant = spawn_blocking(join)
             .await
             .map_err(|error| failed(error.to_string()))?
-            .map_err(|error| failed(error.to_string()))?;
+            .map_err(|error| match (error, &self.shared.security) {
+                #[cfg(feature = "security")]
+                (rustdds::dds::CreateError::NotAllowedBySecurity { reason }, Some(security)) => {
+                    security.unusable(format!("in domain {domain}: {reason}"))
+                }
+                (error, _) => failed(error.to_string()),
+            })?;
         if participant.is_obscure {
             // A new participant takes the lowest number that is free by then.
             self.silence.expect_company(Instant::now());

@@ -7,3 +7,4 @@ mod plain;
 pub(crate) mod relay;
 pub(crate) mod replica;
 pub(crate) mod site;
+pub(crate) mod sources;

@@ -5,12 +5,13 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use log::{error, info, warn};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_blocking;
 
 use super::clock;
 use super::driver::Wiring;
 use super::plain::Gateway;
+use super::sources::Sources;
 use crate::dds::Hub;
 use crate::mailbox::Mailbox;
 use crate::protocol::message::Beacon;
@@ -42,6 +43,8 @@ pub(crate) struct ReplicaNode {
     folder: Arc<Folder>,
     /// Whether other vendors' sinks get a writer with PARTITION QoS, which has no DDS Security.
     pub(crate) partition_edge: bool,
+    /// Without it, anyone may publish and nothing is verified.
+    pub(crate) sources: Option<watch::Receiver<Sources>>,
 }
 
 impl ReplicaNode {
@@ -52,6 +55,7 @@ impl ReplicaNode {
             path: path.to_owned(),
             folder: Arc::new(folder),
             partition_edge: true,
+            sources: None,
         })
     }
 
@@ -61,6 +65,9 @@ impl ReplicaNode {
         hub: &Hub,
         stop: impl Future<Output = ()>,
     ) -> Result<(), ReplicaError> {
+        if hub.is_secure() {
+            info!("DDS Security is on: only participants with a certificate are heard");
+        }
         let mut stop = pin!(stop);
         loop {
             let damage = match self.run_once(hub, &mut stop).await {
@@ -104,9 +111,19 @@ impl ReplicaNode {
         let mailbox = Mailbox::new(MAILBOX_BYTES);
         let port = hub.replica_port(self.config.id, mailbox.clone());
         let mut wiring = Wiring::new(vec![Arc::new(port)], mailbox);
-        let gateway = Gateway::start(hub, self.config.id, self.partition_edge)?;
+        let partition_edge = self.partition_edge && !hub.is_secure();
+        let gateway = Gateway::start(hub, self.config.id, partition_edge)?;
         let mut told = Arc::clone(&replica.beacon);
+        let mut sources = self.sources.clone();
+        if let Some(sources) = &mut sources {
+            sources.borrow_and_update().apply(&mut replica);
+        }
         while replica.halt.is_none() {
+            if let Some(sources) = &mut sources
+                && sources.has_changed().unwrap_or(false)
+            {
+                sources.borrow_and_update().apply(&mut replica);
+            }
             replica.undecodable = hub.undecodable();
             let next = wiring.turn(&mut replica, clock::now());
             writer.write(replica.take_writes());

@@ -10,5 +10,7 @@ mod library;
 mod networks;
 mod policies;
 mod relays;
+mod security;
 mod stories;
 mod support;
+mod trust;

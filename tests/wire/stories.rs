@@ -121,6 +121,9 @@ fn an_embargo_and_a_withdrawal_are_plain_to_see() {
     sink.await_lines(1);
     cluster.run(&["pub", "--cancel", "results", "--headline", "Sent in error"]);
     let lines = sink.exits(0).lines();
+    cluster
+        .run(&["pub", "--withhold", "typo"])
+        .assert_told("knew no story \"typo\"");
     assert!(
         lines[0].ends_with("basic  EMBARGOED until 2099-01-31T09:00:00Z: Results"),
         "{lines:?}"
@@ -129,4 +132,23 @@ fn an_embargo_and_a_withdrawal_are_plain_to_see() {
         lines[1].ends_with("gold   CANCELED results: Sent in error"),
         "{lines:?}"
     );
+}
+
+#[test]
+fn a_hold_may_name_the_version_that_it_withdraws_and_outlives_retention() {
+    let mut cluster = Cluster::start(1, &["--retain-age", "200ms"]);
+    let story = json!({"id": "story", "headline": "Secret"});
+    let hold = json!({"id": "story", "version": 1, "status": "withheld"});
+    cluster.publish(&[], [story.clone(), hold]);
+    cluster.await_replicas("items", &[0]);
+    cluster.replicas.remove(&1).unwrap().stop();
+    cluster.restart_all();
+    cluster
+        .spawn(&["pub"])
+        .feed(format!("{story}\n"))
+        .exits(1)
+        .assert_told("was withheld");
+    cluster
+        .run(&["pub", "--correct", "story", "--headline", "Checked"])
+        .assert_told("version 2");
 }

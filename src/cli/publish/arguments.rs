@@ -1,5 +1,6 @@
 //! The flags of `revenge pub`, and the item and policies that they describe.
 
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use crate::cli::common::{Common, duration, period, size};
@@ -18,6 +19,9 @@ pub(in crate::cli) struct Arguments {
     /// The name of the source, for each item
     #[arg(long, value_name = "NAME", env = "REVENGE_SOURCE")]
     source: Option<String>,
+    /// Sign with this key, from `revenge keys source`. The source is then its listed name
+    #[arg(long, value_name = "FILE", env = "REVENGE_KEY")]
+    pub(super) key: Option<PathBuf>,
     /// Send at most this many items a second
     #[arg(long, value_name = "N", value_parser = rate)]
     pub(super) rate: Option<f64>,
@@ -78,7 +82,7 @@ pub(super) struct OneItem {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Policies")]
 struct Policies {
-    /// The priority of each item [default: its own, or basic; gold for --withhold and --cancel]
+    /// The priority of each item [default: its own; else basic, and gold for a withdrawal]
     #[arg(long, value_name = "gold|silver|basic")]
     priority: Option<Priority>,
     /// The trust of each item [default: its own, or 50]
@@ -140,6 +144,10 @@ impl Arguments {
 }
 
 impl OneItem {
+    pub(super) fn names_an_earlier_story(&self) -> bool {
+        self.correct.is_some() || self.withhold.is_some() || self.cancel.is_some()
+    }
+
     /// `None` if the items come from inputs.
     pub(super) fn item(&self) -> Outcome<Option<Item>> {
         let (status, id) = match (&self.withhold, &self.cancel) {
@@ -155,9 +163,7 @@ impl OneItem {
         item.id = id.cloned().unwrap_or_default();
         item.body = self.body.clone().unwrap_or_default();
         (item.link, item.expires, item.embargoed) = (self.link.clone(), self.expires, self.embargo);
-        if status != Status::Usable {
-            (item.status, item.priority) = (status, Priority::Gold);
-        }
+        (item.status, item.priority) = (status, status.usual_priority());
         Ok(Some(item))
     }
 }

@@ -295,6 +295,7 @@ impl Lane {
                 after: Heads::default(),
                 sizes,
                 records: records.into(),
+                seal: None,
             });
         }
     }

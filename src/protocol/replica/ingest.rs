@@ -10,7 +10,7 @@ use crate::Priority;
 use crate::protocol::address::{Address, Channel, ReplicaId};
 use crate::protocol::journal::Heads;
 use crate::protocol::machine::Outbox;
-use crate::protocol::message::{Acked, Message, Submit};
+use crate::protocol::message::{Acked, Message, Outcome, Submit};
 use crate::protocol::time::{Moment, Now};
 
 /// Forgetting a session is safe: its next submission says where it stands.
@@ -29,6 +29,9 @@ const ORPHAN_SWEEPS: u32 = 20;
 #[derive(Debug)]
 struct Session {
     source: Address,
+    /// What the source calls it, and the priority that it asks for.
+    label: (u64, Priority),
+    /// What it waits as, under the source's cap.
     priority: Priority,
     next: u64,
     after: Heads,
@@ -48,6 +51,7 @@ struct Session {
 pub(super) struct Ingest {
     id: ReplicaId,
     pub(super) author: Author,
+    /// By `Submit::own_session`.
     sessions: BTreeMap<u64, Session>,
     /// The sessions with something waiting or unacked.
     busy: BTreeSet<u64>,
@@ -66,12 +70,27 @@ impl Ingest {
     }
 
     pub(super) fn submit(&mut self, now: Now, from: Address, submit: &Submit, out: &mut Outbox) {
-        if self.sessions.len() >= MAX_SESSIONS && !self.sessions.contains_key(&submit.session) {
+        let (id, label) = (submit.own_session(), (submit.session, submit.priority));
+        let known = self.sessions.get(&id);
+        let priority = match self.screen(now, submit, known) {
+            Ok(priority) => priority,
+            Err(reason) => {
+                let refusal = Acked {
+                    session: submit.session,
+                    first: submit.first,
+                    after: known.map_or(&submit.after, |known| &known.after).clone(),
+                    outcomes: vec![Outcome::Refused(reason); submit.sizes.len()],
+                };
+                return out.reply(from, Message::Acked(refusal));
+            }
+        };
+        if self.sessions.len() >= MAX_SESSIONS && known.is_none() {
             return;
         }
-        let session = self.sessions.entry(submit.session).or_insert(Session {
+        let session = self.sessions.entry(id).or_insert(Session {
             source: from,
-            priority: submit.priority,
+            label,
+            priority,
             next: 0,
             after: Heads::default(),
             heard_at: now.steady,
@@ -81,7 +100,7 @@ impl Ingest {
             unacked: VecDeque::new(),
             acked: VecDeque::new(),
         });
-        if session.priority != submit.priority {
+        if session.label != label {
             return;
         }
         (session.source, session.heard_at) = (from, now.steady);
@@ -95,7 +114,7 @@ impl Ingest {
         if let Some(ack) = session.acked.iter().find(|ack| ack.first == submit.first) {
             return out.reply(from, Message::Acked(ack.clone()));
         }
-        let waiting_bytes = &mut self.waiting_bytes[submit.priority.lane()];
+        let waiting_bytes = &mut self.waiting_bytes[priority.lane()];
         let open = session.waiting.len() + session.unacked.len() + session.acked.len();
         // One that is next always gets in, or those behind it could fill the room for good.
         let limit = MAX_WAITING_BYTES << u8::from(submit.first == session.next);
@@ -106,8 +125,28 @@ impl Ingest {
         {
             *waiting_bytes += submit.weight();
             session.waiting.insert(submit.first, submit.clone());
-            self.busy.insert(submit.session);
+            self.busy.insert(id);
         }
+    }
+
+    /// Keeps forgeries away from sessions, and gives strangers none. A source that is revoked
+    /// keeps its session, so it still learns which of its items were stored before that.
+    fn screen(
+        &self,
+        now: Now,
+        submit: &Submit,
+        known: Option<&Session>,
+    ) -> Result<Priority, String> {
+        let priority = match known {
+            Some(session) => session.priority,
+            None => self.author.admit(submit)?,
+        };
+        if let Some(seal) = &submit.seal
+            && self.author.sources.is_some()
+        {
+            seal.verify(submit, now.wall)?;
+        }
+        Ok(priority)
     }
 
     /// Writes what can be written, and sends it to the peers while our own disk syncs.
@@ -140,7 +179,7 @@ impl Ingest {
                         out.send(Channel::Copies(self.id), Message::Copy(batch));
                     }
                     let ack = Acked {
-                        session: id,
+                        session: submit.session,
                         first: submit.first,
                         after: session.after.clone(),
                         outcomes: authored.outcomes,
@@ -174,7 +213,7 @@ impl Ingest {
     /// Forgets idle sessions, and those whose `after` no one holds.
     pub(super) fn sweep(&mut self, now: Now, log: &Log, peers: &Peers, out: &mut Outbox) {
         let quorum = peers.has_quorum(now);
-        self.sessions.retain(|&id, session| {
+        self.sessions.retain(|_, session| {
             let anyone_holds = |position| {
                 log.heads.holds(position)
                     || peers.roster.alive(now).any(|s| s.heads.holds(position))
@@ -183,7 +222,7 @@ impl Ingest {
             session.adrift = if lacking { session.adrift + 1 } else { 0 };
             let orphaned = session.adrift > ORPHAN_SWEEPS;
             if orphaned {
-                out.reply(session.source, Message::Orphaned(id));
+                out.reply(session.source, Message::Orphaned(session.label.0));
             }
             let keep = !orphaned && now.since(session.heard_at) < SESSION_IDLE;
             if !keep {

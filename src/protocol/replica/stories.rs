@@ -41,6 +41,7 @@ pub(super) enum Refusal {
     /// This version exists, with other content.
     Conflict,
     Canceled,
+    Withheld,
     OutOfVersions,
 }
 
@@ -62,9 +63,13 @@ impl Lookup {
     }
 
     fn get<'a>(&self, ring: &'a [Known], key: (u64, u64)) -> Option<&'a Known> {
+        self.slot(ring, key).map(|slot| &ring[slot])
+    }
+
+    fn slot(&self, ring: &[Known], key: (u64, u64)) -> Option<usize> {
         let is_it = |&slot: &u32| (self.key)(&ring[slot as usize]) == key;
         let slot = self.slots.find(self.hasher.hash_one(key), is_it)?;
-        Some(&ring[*slot as usize])
+        Some(*slot as usize)
     }
 
     /// Of two slots with one key it keeps the higher version, and returns the other.
@@ -96,6 +101,8 @@ impl Lookup {
 #[derive(Debug)]
 pub(crate) struct Stories {
     ring: Vec<Known>,
+    /// By slot of the ring. It ends at the last one that was ever signed, so it is often empty.
+    signers: Vec<u64>,
     noted: usize,
     latest: Lookup,
     /// Versions that are not the latest. Most stories have none.
@@ -110,6 +117,7 @@ impl Default for Stories {
     fn default() -> Self {
         Self {
             ring: Vec::new(),
+            signers: Vec::new(),
             noted: 0,
             latest: Lookup::new(|known| (known.story, 0)),
             by_version: Lookup::new(|known| (known.story, known.version.into())),
@@ -151,6 +159,12 @@ impl Stories {
             }
             self.ring[slot as usize] = known;
         }
+        if let Some(signer) = self.signers.get_mut(slot as usize) {
+            *signer = entry.signer;
+        } else if entry.signer != 0 {
+            self.signers.resize(slot as usize, 0);
+            self.signers.push(entry.signer);
+        }
         if let Some(older) = self.latest.insert(&self.ring, slot) {
             self.by_version.insert(&self.ring, older);
             self.by_digest.insert(&self.ring, older);
@@ -168,6 +182,13 @@ impl Stories {
         {
             self.withdrawn.remove(&oldest);
         }
+    }
+
+    /// The signer of the story's latest version, or 0.
+    pub(super) fn signer(&self, story: u64) -> u64 {
+        let slot = self.latest.slot(&self.ring, (story, 0));
+        slot.and_then(|slot| self.signers.get(slot).copied())
+            .unwrap_or(0)
     }
 
     pub(crate) fn is_withdrawn(&self, entry: &Entry) -> bool {
@@ -213,7 +234,9 @@ impl Stories {
                 let own = known.origin == origin;
                 return Ok(Verdict::Held { known, own });
             }
-            if candidates().any(|known| known.version == entry.version) {
+            // A withdrawal may name the very version that it withdraws.
+            let is_taken = candidates().any(|known| known.version == entry.version);
+            if is_taken && entry.status == Status::Usable {
                 return Err(Refusal::Conflict);
             }
         }
@@ -226,6 +249,9 @@ impl Stories {
         };
         if hidden == FINAL_VERSION && entry.status != Status::Canceled && version > highest {
             Err(Refusal::Canceled)
+        } else if hidden > 0 && latest.is_none() && !stated && !revises {
+            // The held text is forgotten, so this may well be it, sent again.
+            Err(Refusal::Withheld)
         } else if version == FINAL_VERSION {
             Err(Refusal::OutOfVersions)
         } else {

@@ -57,6 +57,7 @@ fn members_have_the_same_names_and_order() {
         ("EntryFate", "Fate"),
         ("ElectionAlgorithm", "Algorithm"),
         ("ItemFilter", "Filter"),
+        ("SourceSeal", "Seal"),
         ("SinkSelection", "Selection"),
         ("OutcomeKind", "Outcome"),
         ("MessageKind", "Message"),
@@ -67,6 +68,7 @@ fn members_have_the_same_names_and_order() {
         "src/protocol/journal.rs",
         "src/protocol/batch.rs",
         "src/protocol/record.rs",
+        "src/protocol/seal.rs",
         "src/protocol/election/mod.rs",
     ];
     for (idl, own) in [

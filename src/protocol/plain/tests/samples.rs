@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::protocol::batch::{Batch, Entry, Fate};
-use crate::protocol::codec::encode;
+use crate::protocol::codec::{decode, encode};
 use crate::protocol::election::{Algorithm, Vote, VoteKind};
 use crate::protocol::journal::{Heads, JournalId, Position};
 use crate::protocol::message::*;
@@ -137,6 +137,7 @@ pub(super) fn messages() -> Vec<Message> {
             after: heads(),
             sizes: vec![4, 5],
             records: Bytes::from_static(b"ninebytes"),
+            seal: Some(decode(&Vec::from_iter(1..=104)).unwrap()),
         }),
         Message::Acked(Acked {
             session: 1,

@@ -44,6 +44,9 @@ pub(super) struct Arguments {
     /// Remove the oldest news beyond this size
     #[arg(long, value_name = "SIZE", env = "REVENGE_RETAIN_SIZE", default_value = "10GiB", value_parser = size)]
     retain_size: u64,
+    /// Give other vendors' sinks no partition to read; they can still pull
+    #[arg(long, env = "REVENGE_NO_PARTITION_EDGE")]
+    no_partition_edge: bool,
     /// Verify signatures against this list of sources, and read it again when it changes
     #[arg(long, value_name = "FILE", env = "REVENGE_SOURCES")]
     sources: Option<PathBuf>,
@@ -104,6 +107,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
         .transpose()?;
     let mut node = ReplicaNode::new(config, &folder)?;
     node.sources = sources;
+    node.partition_edge = !arguments.no_partition_edge;
     note_members(&folder, &members, arguments.members.is_empty())?;
     let hub = arguments.common.hub().await?;
     http::serve(server, role, domain, &[Site::Domain(hub.clone())])?;

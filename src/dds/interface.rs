@@ -23,6 +23,7 @@ pub(crate) enum Interface {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Attachment {
     pub(super) ip: Ipv4Addr,
+    pub(super) network: Ipv4Net,
     /// Where multicast from this address is to be repeated.
     pub(super) broadcast: Option<Ipv4Addr>,
     index: Option<u32>,
@@ -78,6 +79,7 @@ pub(super) fn resolve(interfaces: &[Interface]) -> Result<Vec<Attachment>, DdsEr
         .filter_map(|found| match &found.addr {
             IfAddr::V4(address) => Some(Attachment {
                 ip: address.ip,
+                network: Ipv4Net::new(address.ip, address.prefixlen).ok()?,
                 broadcast: (interfaces.iter())
                     .any(|wanted| {
                         matches!(wanted, Interface::Broadcast(_)) && wanted.matches(found)

@@ -10,6 +10,7 @@ use tokio::task::spawn_blocking;
 
 use super::clock;
 use super::driver::Wiring;
+use super::plain::Gateway;
 use super::sources::Sources;
 use crate::dds::Hub;
 use crate::mailbox::Mailbox;
@@ -40,6 +41,8 @@ pub(crate) struct ReplicaNode {
     config: Config,
     path: PathBuf,
     folder: Arc<Folder>,
+    /// Whether other vendors' sinks get a writer with PARTITION QoS, which has no DDS Security.
+    pub(crate) partition_edge: bool,
     /// Without it, anyone may publish and nothing is verified.
     pub(crate) sources: Option<watch::Receiver<Sources>>,
 }
@@ -51,6 +54,7 @@ impl ReplicaNode {
             config,
             path: path.to_owned(),
             folder: Arc::new(folder),
+            partition_edge: true,
             sources: None,
         })
     }
@@ -107,6 +111,8 @@ impl ReplicaNode {
         let mailbox = Mailbox::new(MAILBOX_BYTES);
         let port = hub.replica_port(self.config.id, mailbox.clone());
         let mut wiring = Wiring::new(vec![Arc::new(port)], mailbox);
+        let partition_edge = self.partition_edge && !hub.is_secure();
+        let gateway = Gateway::start(hub, self.config.id, partition_edge)?;
         let mut told = Arc::clone(&replica.beacon);
         let mut sources = self.sources.clone();
         if let Some(sources) = &mut sources {
@@ -124,6 +130,7 @@ impl ReplicaNode {
             if !Arc::ptr_eq(&told, &replica.beacon) {
                 tell_changes(hub.domain(), &told, &replica.beacon);
                 told = Arc::clone(&replica.beacon);
+                replica.troubles.insert("plain", gateway.report(&told));
             }
             tokio::select! {
                 biased;
@@ -136,6 +143,7 @@ impl ReplicaNode {
                 () = wiring.wait(next) => {}
             }
         }
+        gateway.stop().await;
         let halt = replica.halt.take();
         // The writer closes last, and so leaves all in one file.
         drop(replica);

@@ -7,6 +7,7 @@ mod demo;
 mod failover;
 mod feeds;
 mod http;
+mod interop;
 mod library;
 mod networks;
 mod policies;

@@ -14,6 +14,7 @@ mod client;
 mod dds;
 mod keys;
 mod lanes;
+mod link;
 mod mailbox;
 mod news;
 mod node;

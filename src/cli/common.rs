@@ -4,9 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::failure::{Failure, Outcome};
+use super::links::{Links, check_welcome};
 use super::output::tell;
 use crate::dds::{Hub, Interface, MAX_DOMAIN};
-use crate::node::site::Site;
+use crate::keys::credential::Role;
+use crate::link::Link;
+use crate::node::site::{Place, Site};
 use crate::{Client, Profiles};
 
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
@@ -32,6 +35,8 @@ pub(super) struct Common {
     /// A profile of that file, or a built-in one such as GoldSource. Flags override it
     #[arg(long, value_name = "NAME", env = "REVENGE_PROFILE")]
     pub(super) profile: Option<String>,
+    #[command(flatten)]
+    pub(super) links: Links,
 }
 
 impl Common {
@@ -61,6 +66,11 @@ impl Common {
 
     /// For a command that works in one domain.
     pub(super) fn domain(&self) -> Outcome<u16> {
+        if self.links.places.has_typed_link() {
+            return Err(Failure::usage(
+                "this command takes no --connect; `revenge relay` joins its domain to another site",
+            ));
+        }
         match self.domains[..] {
             [] => Ok(0),
             [domain] => Ok(domain),
@@ -74,28 +84,47 @@ impl Common {
         Ok(Hub::open(self.domain()?, &self.interfaces).await?)
     }
 
-    /// The one site of a command that does not roam.
-    pub(super) async fn site(&self) -> Outcome<Site> {
-        self.hub().await.map(Site::Domain)
+    /// The one site of a command that does not roam. `role` is what a link must allow it.
+    pub(super) async fn site(&self, role: Option<Role>) -> Outcome<Site> {
+        match self.links.places.foremost() {
+            [] | [Place::Domain(_)] => self.hub().await.map(Site::Domain),
+            link @ [_] => Ok(self.open(link, role).await?.remove(0)),
+            _ => Err(Failure::usage(
+                "this command takes one --domain or one --connect; a relay joins it to others",
+            )),
+        }
     }
 
     /// Every site that was named, nearest first. With several, their networks may come and go.
-    pub(super) async fn sites(&self) -> Outcome<Vec<Site>> {
-        if self.domains.len() <= 1 {
-            return Ok(vec![self.site().await?]);
+    pub(super) async fn sites(&self, role: Role) -> Outcome<Vec<Site>> {
+        match &self.links.places.all[..] {
+            [] | [_] => Ok(vec![self.site(Some(role)).await?]),
+            several => self.open(several, Some(role)).await,
         }
-        Site::check_domains(&self.domains).map_err(Failure::Usage)?;
+    }
+
+    async fn open(&self, places: &[Place], role: Option<Role>) -> Outcome<Vec<Site>> {
+        Place::check(places).map_err(Failure::Usage)?;
         let mut sites = Vec::new();
-        for &domain in &self.domains {
+        for place in places {
+            let domain = match place {
+                Place::Domain(domain) => *domain,
+                Place::Link(target) => {
+                    let link = Link::open(target.clone(), &self.links.credential()?, role)?;
+                    sites.push(Site::Link(link));
+                    continue;
+                }
+            };
             sites.push(Site::Domain(
                 Hub::open_lenient(domain, &self.interfaces).await?,
             ));
         }
+        check_welcome(&sites).await?;
         Ok(sites)
     }
 
     pub(super) async fn roaming_client(&self, timeout: Duration) -> Outcome<Client> {
-        Ok(Client::on(self.sites().await?, timeout))
+        Ok(Client::on(self.sites(Role::Subscribe).await?, timeout))
     }
 }
 

@@ -4,6 +4,7 @@ mod common;
 mod failure;
 mod fetch;
 mod keys;
+mod links;
 mod output;
 mod publish;
 mod qos;
@@ -44,7 +45,7 @@ enum Command {
     Sub(Box<subscribe::Arguments>),
     /// Get items that a rate-limited sink dropped
     Fetch(fetch::Arguments),
-    /// Copy news between two domains
+    /// Copy news between two sites, or listen for links
     Relay(relay::Arguments),
     /// Show the replicas and relays of a domain
     Status(status::Arguments),

@@ -1,8 +1,13 @@
 //! `revenge relay`
 
+use futures::future::OptionFuture;
+
 use super::common::Common;
 use super::failure::{Failure, Outcome};
+use super::links::Listen;
 use super::stop::Stop;
+use crate::keys::credential::Role;
+use crate::link::Gateway;
 use crate::node::relay;
 use crate::node::site::Site;
 
@@ -10,20 +15,30 @@ use crate::node::site::Site;
 pub(super) struct Arguments {
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    listen: Listen,
 }
 
-pub(super) async fn run(Arguments { common }: Arguments, stop: Stop) -> Outcome {
-    let two_sides = || Failure::usage("a relay joins two domains: give --domain A --domain B");
-    if common.domains.len() != 2 {
-        return Err(two_sides());
+pub(super) async fn run(Arguments { common, listen }: Arguments, stop: Stop) -> Outcome {
+    let fewest = if listen.listen.is_some() { 0 } else { 2 };
+    if !(fewest..=2).contains(&common.links.places.all.len()) {
+        return Err(Failure::usage(
+            "a relay joins two domains: give --domain A --domain B, \
+             or one domain with --connect or --listen",
+        ));
     }
     common.check_profile()?;
-    let sites: [Site; 2] = common.sites().await?.try_into().map_err(|_| two_sides())?;
+    let sites = common.sites(Role::Relay).await?;
+    let gateway = listen.gateway(&common.links, &sites)?;
     let relaying = tokio::spawn(async move {
+        let copying = OptionFuture::from(sites.first_chunk().map(relay::run));
+        let serving = OptionFuture::from(gateway.as_ref().map(Gateway::run));
         tokio::select! {
-            never = relay::run(&sites) => match never {},
+            Some(never) = copying => match never {},
+            Some(never) = serving => match never {},
             () = stop.asked() => {}
         }
+        OptionFuture::from(gateway.as_ref().map(Gateway::close)).await;
         futures::future::join_all(sites.iter().map(Site::close)).await;
     });
     Ok(relaying.await?)

@@ -13,6 +13,7 @@ use super::output::{print, print_json};
 use super::stop::Stop;
 use crate::news::terminal::printable;
 use crate::node::observer::Observer;
+use crate::node::site::Site;
 use crate::protocol::survey::{ReplicaState, Status};
 
 /// After the first beacon, time for the relays to be heard as well,
@@ -38,20 +39,24 @@ pub(super) struct Arguments {
 
 pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     arguments.common.check_profile()?;
-    let site = arguments.common.site().await?;
+    let site = arguments.common.site(None).await?;
     let observer = Observer::start(&site);
     let outcome = tokio::select! {
-        outcome = show(&arguments, &observer) => outcome,
+        outcome = show(&arguments, &site, &observer) => outcome,
         () = stop.asked() => Ok(()),
     };
     site.close().await;
     outcome
 }
 
-async fn show(arguments: &Arguments, observer: &Observer) -> Outcome {
-    let domain = arguments.common.domain()?;
+async fn show(arguments: &Arguments, site: &Site, observer: &Observer) -> Outcome {
     listen(observer, arguments.timeout).await;
+    let mut domain = 0;
     loop {
+        domain = match site {
+            Site::Domain(hub) => hub.domain(),
+            Site::Link(link) => link.domain().unwrap_or(domain),
+        };
         let status = Status {
             domain,
             state: observer.snapshot(),
@@ -77,9 +82,10 @@ async fn show(arguments: &Arguments, observer: &Observer) -> Outcome {
                 names.join(", ")
             };
             let cause = status.state.troubles.join("; ");
-            return Err(Failure::Failed(format!(
-                "in domain {domain} on {place}, {cause}"
-            )));
+            return Err(Failure::Failed(match site {
+                Site::Domain(_) => format!("in domain {domain} on {place}, {cause}"),
+                Site::Link(link) => format!("at {}, {cause}", link.target()),
+            }));
         }
         if !arguments.watch {
             return Ok(());

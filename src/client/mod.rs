@@ -12,13 +12,15 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use self::error::Error;
-use self::options::{ClientOptions, Location, SinkOptions};
+use self::options::{ClientOptions, Entry, Location, SinkOptions};
 use self::sink::Sink;
 use self::source::{Ack, Source};
 use crate::dds::{DdsError, Hub, Interface};
+use crate::keys::credential::Credential;
+use crate::link::Link;
 use crate::node::clock;
 use crate::node::driver::{Shared, Wiring};
-use crate::node::site::Site;
+use crate::node::site::{Place, Site};
 use crate::protocol::batch::Fate;
 use crate::protocol::fetch::Fetcher;
 use crate::protocol::record::has_expired;
@@ -50,7 +52,7 @@ impl fmt::Debug for Client {
 }
 
 impl Client {
-    /// Joins the domains. It does not wait for a replica.
+    /// Joins the domains and starts the links. It does not wait for a replica.
     pub async fn open(options: ClientOptions) -> Result<Self, Error> {
         let wrong = |error: DdsError| Error::Options(error.to_string());
         let interfaces = options
@@ -58,22 +60,37 @@ impl Client {
             .iter()
             .map(|text| text.parse::<Interface>());
         let interfaces = interfaces.collect::<Result<Vec<_>, _>>().map_err(wrong)?;
-        let mut domains = options.domains;
-        if domains.is_empty() {
-            domains.push((0, None));
+        let mut entries = options.sites;
+        if entries.is_empty() {
+            entries.push((Entry::Domain(0), None));
         }
-        let numbers: Vec<_> = domains.iter().map(|&(domain, _)| domain).collect();
-        Site::check_domains(&numbers).map_err(Error::Options)?;
+        let places: Result<Vec<_>, _> = entries.iter().map(|(entry, _)| entry.place()).collect();
+        places
+            .and_then(|places| Place::check(&places))
+            .map_err(Error::Options)?;
         let mut sites = Vec::new();
-        for domain in numbers {
+        for (entry, _) in &entries {
+            let domain = match entry {
+                Entry::Domain(domain) => *domain,
+                Entry::Link {
+                    address,
+                    credential,
+                } => {
+                    let target = address.parse().map_err(Error::Options)?;
+                    let link = Credential::load(credential)
+                        .and_then(|credential| Link::open(target, &credential, None));
+                    sites.push(Site::Link(link.map_err(|e| Error::Options(e.to_string()))?));
+                    continue;
+                }
+            };
             // One that roams may be out of reach of some of its networks.
-            let hub = match domains.len() {
+            let hub = match entries.len() {
                 1 => Hub::open(domain, &interfaces).await,
                 _ => Hub::open_lenient(domain, &interfaces).await,
             };
             sites.push(Site::Domain(hub.map_err(wrong)?));
         }
-        let locations = domains.into_iter().map(|(_, location)| location).collect();
+        let locations = entries.into_iter().map(|(_, location)| location).collect();
         Ok(Self::assemble(sites, locations, options.timeout))
     }
 

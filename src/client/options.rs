@@ -3,20 +3,39 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::node::site::Place;
 use crate::{SinkQos, Start};
 
 /// Where a [`Client`](crate::Client) looks for replicas. By default: domain 0, on loopback.
 #[derive(Clone, Debug)]
 pub struct ClientOptions {
-    pub(super) domains: Vec<(u16, Option<Location>)>,
+    pub(super) sites: Vec<(Entry, Option<Location>)>,
     pub(super) interfaces: Vec<String>,
     pub(super) timeout: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Entry {
+    Domain(u16),
+    Link {
+        address: String,
+        credential: PathBuf,
+    },
+}
+
+impl Entry {
+    pub(super) fn place(&self) -> Result<Place, String> {
+        match self {
+            Self::Domain(domain) => Ok(Place::Domain(*domain)),
+            Self::Link { address, .. } => address.parse().map(Place::Link),
+        }
+    }
 }
 
 impl Default for ClientOptions {
     fn default() -> Self {
         Self {
-            domains: Vec::new(),
+            sites: Vec::new(),
             interfaces: Vec::new(),
             timeout: Duration::from_secs(10),
         }
@@ -32,14 +51,48 @@ impl ClientOptions {
     /// Adds a site, nearest first. Sources use the first, and sinks roam among them all.
     #[must_use]
     pub fn domain(mut self, domain: u16) -> Self {
-        self.domains.push((domain, None));
+        self.sites.push((Entry::Domain(domain), None));
         self
     }
 
     /// Adds a site and where it is, for [`Sink::set_location`](crate::Sink::set_location).
     #[must_use]
     pub fn domain_at(mut self, domain: u16, location: Location) -> Self {
-        self.domains.push((domain, Some(location)));
+        self.sites.push((Entry::Domain(domain), Some(location)));
+        self
+    }
+
+    /// Adds a site that is reached over QUIC, through a relay that listens at `HOST:PORT`. The
+    /// credential is a file from `revenge keys link`.
+    #[must_use]
+    pub fn link(mut self, address: impl Into<String>, credential: impl Into<PathBuf>) -> Self {
+        let (address, credential) = (address.into(), credential.into());
+        self.sites.push((
+            Entry::Link {
+                address,
+                credential,
+            },
+            None,
+        ));
+        self
+    }
+
+    /// Adds a link and where its site is, for [`Sink::set_location`](crate::Sink::set_location).
+    #[must_use]
+    pub fn link_at(
+        mut self,
+        address: impl Into<String>,
+        credential: impl Into<PathBuf>,
+        location: Location,
+    ) -> Self {
+        let (address, credential) = (address.into(), credential.into());
+        self.sites.push((
+            Entry::Link {
+                address,
+                credential,
+            },
+            Some(location),
+        ));
         self
     }
 

@@ -46,6 +46,11 @@ impl Wiring {
 
     /// One round: a burst of input, what is due, and the effects. Returns when the next is due.
     pub(crate) fn turn(&mut self, machine: &mut impl Machine, now: Now) -> Moment {
+        for (side, port) in self.ports.iter().enumerate() {
+            if let Some(state) = port.take_link_state() {
+                machine.hear_link(side, state);
+            }
+        }
         let mut read = 0;
         while read < BURST_BYTES
             && let Some(packet) = self.first.take().or_else(|| self.mailbox.try_recv())

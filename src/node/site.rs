@@ -3,16 +3,23 @@
 use std::sync::Arc;
 
 use crate::dds::{self, Hub};
+use crate::link::{Link, Target};
 use crate::mailbox::Mailbox;
 use crate::protocol::address::Channel;
 use crate::protocol::machine::Action;
+use crate::protocol::reach::LinkState;
 
-/// Each costs a DDS participant.
+/// Each costs a DDS participant or a connection.
 const MAX_SITES: usize = 16;
 
 /// One node's end of a transport. It never blocks.
 pub(crate) trait Port: Send + Sync {
     fn act(&self, channel: Channel, action: Action);
+
+    /// The state of a link, if it has changed since the last call or this is the first.
+    fn take_link_state(&self) -> Option<LinkState> {
+        None
+    }
 }
 
 impl Port for dds::Port {
@@ -26,35 +33,61 @@ impl Port for dds::Port {
     }
 }
 
+/// A site as the user names it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Domain(u16),
+    Link(Target),
+}
+
+impl Place {
+    /// Says what is wrong with a list of places for one node, if anything is.
+    pub(crate) fn check(places: &[Self]) -> Result<(), String> {
+        if places.len() > MAX_SITES {
+            return Err(format!(
+                "{} sites are over the limit of {MAX_SITES}",
+                places.len()
+            ));
+        }
+        match (0..places.len()).find(|&at| places[..at].contains(&places[at])) {
+            Some(at) => Err(match &places[at] {
+                Self::Domain(domain) => format!("domain {domain} is named twice"),
+                Self::Link(target) => format!("{target} is named twice"),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn is_link(&self) -> bool {
+        matches!(self, Self::Link(_))
+    }
+}
+
 #[derive(Clone)]
 pub(crate) enum Site {
     Domain(Hub),
+    Link(Link),
 }
 
 impl Site {
-    /// Says what is wrong with a list of domains for one node, if anything is.
-    pub(crate) fn check_domains(domains: &[u16]) -> Result<(), String> {
-        if domains.len() > MAX_SITES {
-            return Err(format!(
-                "{} domains are over the limit of {MAX_SITES}",
-                domains.len()
-            ));
-        }
-        match (0..domains.len()).find(|&at| domains[..at].contains(&domains[at])) {
-            Some(at) => Err(format!("domain {} is named twice", domains[at])),
-            None => Ok(()),
+    pub(crate) fn hub(&self) -> Option<&Hub> {
+        match self {
+            Self::Domain(hub) => Some(hub),
+            Self::Link(_) => None,
         }
     }
 
     pub(crate) fn name(&self) -> String {
         match self {
             Self::Domain(hub) => format!("domain {}", hub.domain()),
+            Self::Link(link) => link.target().to_string(),
         }
     }
 
     pub(crate) fn port(&self, mailbox: Mailbox) -> Arc<dyn Port> {
         match self {
             Self::Domain(hub) => Arc::new(hub.port(mailbox)),
+            Self::Link(link) => Arc::new(link.port(mailbox)),
         }
     }
 
@@ -62,6 +95,7 @@ impl Site {
     pub(crate) async fn close(&self) {
         match self {
             Self::Domain(hub) => hub.close().await,
+            Self::Link(link) => link.close().await,
         }
     }
 }

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::address::{Address, Channel, ReplicaId};
 use super::machine::{Action, Outbox, Side};
 use super::message::Message;
+use super::reach::LinkState;
 use super::roster::{Roster, Seen, majority_of};
 use super::time::{CLIENT_PATIENCE, Moment, Now};
 
@@ -150,10 +151,14 @@ pub(crate) enum Obstacle {
     },
     Trouble(ReplicaId, String),
     NoAnswer,
+    LinkDown(String),
 }
 
 impl Obstacle {
     pub(crate) fn of_domain(roster: &Roster, now: Now) -> Option<Self> {
+        if let Some(LinkState::Down(cause)) = &roster.link {
+            return Some(Self::LinkDown(cause.clone()));
+        }
         let alive = roster.alive(now);
         let Some(any) = alive.clone().next() else {
             return Some(Self::NoReplica);
@@ -179,6 +184,7 @@ impl fmt::Display for Obstacle {
                 majority_of(members)
             ),
             Self::Trouble(id, trouble) => write!(f, "replica {id} takes no writes: {trouble}"),
+            Self::LinkDown(cause) => f.write_str(cause),
             Self::NoAnswer => f.write_str(
                 "the replicas are heard but do not answer; `revenge status` shows their state",
             ),

@@ -8,6 +8,7 @@ use super::contacts::{Contacts, Obstacle};
 use super::journal::Position;
 use super::machine::{Effect, Machine, Side};
 use super::message::Message;
+use super::reach::LinkState;
 use super::time::{Moment, Now, RETRY};
 
 #[derive(Debug)]
@@ -51,6 +52,10 @@ impl Machine for Fetcher {
         {
             self.fetched = Some(Arc::clone(batch));
         }
+    }
+
+    fn hear_link(&mut self, side: Side, state: LinkState) {
+        self.sites[side].roster.hear_link(state);
     }
 
     fn advance(&mut self, now: Now) -> Moment {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::address::{Address, Channel, ReplicaId};
 use super::message::Message;
+use super::reach::LinkState;
 use super::time::{Moment, Now};
 
 /// Which of a node's domains is meant: an index into the list that it was given.
@@ -11,6 +12,9 @@ pub(crate) type Side = usize;
 
 pub(crate) trait Machine {
     fn handle(&mut self, now: Now, side: Side, from: Address, message: &Message);
+
+    /// This side is a link. Drivers call it before any message from there, and at each change.
+    fn hear_link(&mut self, _: Side, _: LinkState) {}
 
     /// Does all that is due. Drivers call it after each burst of input, and at the moment that it
     /// last returned.

@@ -11,6 +11,7 @@ pub(crate) mod lanes;
 pub(crate) mod machine;
 pub(crate) mod message;
 pub(crate) mod puller;
+pub(crate) mod reach;
 pub(crate) mod recent;
 pub(crate) mod record;
 pub(crate) mod relay;

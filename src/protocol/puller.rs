@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::reach::Reach;
 use super::time::{LONG_POLL, Moment, Now, RETRY};
 
 pub(crate) const MAX_BUDGET: u32 = 512 << 10;
@@ -18,6 +19,10 @@ pub(crate) struct Puller {
     budget: u32,
     /// Requests in a row that got no answer.
     misses: u32,
+    reach: Reach,
+    /// On a link a request is more often slow than lost. Its repeat keeps its number and the time
+    /// that it was first sent, so that the first reply still counts and the link can drop a second.
+    overdue_since: Option<Moment>,
 }
 
 impl Puller {
@@ -29,6 +34,15 @@ impl Puller {
             round_trip: Duration::ZERO,
             budget: MAX_BUDGET / 4,
             misses: 0,
+            reach: Reach::Domain,
+            overdue_since: None,
+        }
+    }
+
+    pub(crate) fn set_reach(&mut self, reach: Reach) {
+        // A link is taken to be thin until it proves otherwise.
+        if std::mem::replace(&mut self.reach, reach) != reach && reach == Reach::Link {
+            self.budget = 2 * MIN_BUDGET;
         }
     }
 
@@ -51,7 +65,9 @@ impl Puller {
 
     /// Returns the number of the new request.
     pub(crate) fn start(&mut self, now: Now, wait: bool) -> u32 {
-        self.request = self.request.wrapping_add(1);
+        if self.overdue_since.is_none() {
+            self.request = self.request.wrapping_add(1);
+        }
         self.open = Some((now.steady, wait));
         self.request
     }
@@ -62,13 +78,14 @@ impl Puller {
         let Some((sent, waited)) = self.open.filter(|_| request == self.request) else {
             return false;
         };
-        let took = now.since(sent);
+        let took = now.since(self.overdue_since.take().unwrap_or(sent));
+        let target = self.reach.pick(TARGET, 2 * TARGET);
         if full || !waited {
             self.round_trip = took.max(self.round_trip * 3 / 4);
         }
-        if full && took < TARGET {
+        if full && took < target {
             self.budget = (self.budget * 2).min(MAX_BUDGET);
-        } else if full && took > TARGET * 2 {
+        } else if full && took > target * 2 {
             self.budget = (self.budget / 2).max(MIN_BUDGET);
         }
         self.open = None;
@@ -81,11 +98,13 @@ impl Puller {
             return false;
         };
         let held = if waited { LONG_POLL } else { Duration::ZERO };
-        let patience = (RETRY + self.round_trip * 2).min(RETRY * 32) * (1 << self.misses.min(3));
+        let retry = self.reach.retry();
+        let patience = (retry + self.round_trip * 2).min(RETRY * 32) * (1 << self.misses.min(3));
         let overdue = now.since(sent) >= held + patience;
         if overdue {
             self.open = None;
             self.misses += 1;
+            self.overdue_since = self.reach.pick(None, self.overdue_since.or(Some(sent)));
             self.budget = (self.budget / 2).max(MIN_BUDGET);
         }
         overdue
@@ -95,5 +114,6 @@ impl Puller {
     pub(crate) fn reset(&mut self) {
         self.open = None;
         self.misses = 0;
+        self.overdue_since = None;
     }
 }

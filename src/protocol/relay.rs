@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use super::address::{Address, Channel, ReplicaId};
 use super::batch::Batch;
-use super::contacts::Contacts;
+use super::contacts::{Contacts, Obstacle};
 use super::journal::{Heads, Position};
 use super::machine::{Effect, Machine, Side};
 use super::message::{Message, Pull, Pulled, RelayBeacon, Took};
 use super::puller::Puller;
-use super::time::{BEACON_PERIOD, CLIENT_PATIENCE, Moment, Now};
+use super::reach::{LinkState, Reach};
+use super::time::{BEACON_PERIOD, Moment, Now};
 
 /// The far replica took nothing: its disk is busy.
 const BACK_OFF: Duration = Duration::from_millis(50);
@@ -88,8 +89,11 @@ impl Relay {
     /// What is wrong on each side that has no replica to work with.
     pub(crate) fn obstacles(&self, now: Now) -> Vec<String> {
         let cut = self.ends.iter().filter(|end| end.replica.is_none());
-        cut.map(|end| format!("in {}, {}", end.name, end.contacts.obstacle(now)))
-            .collect()
+        cut.map(|end| match end.contacts.obstacle(now) {
+            Obstacle::LinkDown(cause) => cause,
+            obstacle => format!("in {}, {obstacle}", end.name),
+        })
+        .collect()
     }
 
     /// What the relay says of itself on this side.
@@ -206,9 +210,12 @@ impl Relay {
                 self.stand_in_until = now.steady + STAND_IN;
             }
         }
-        let is_fresh = |at: &Option<Moment>| at.is_some_and(|at| now.since(at) <= CLIENT_PATIENCE);
-        self.rivals.retain(|_, heard| heard.iter().any(is_fresh));
-        let outranked = self.rivals.values().any(|heard| heard.iter().all(is_fresh));
+        let patience = self.ends.each_ref().map(|end| end.contacts.roster.patience);
+        let fresh = |heard: &[Option<Moment>; 2]| {
+            [0, 1].map(|side| heard[side].is_some_and(|at| now.since(at) <= patience[side]))
+        };
+        self.rivals.retain(|_, heard| fresh(heard).contains(&true));
+        let outranked = self.rivals.values().any(|heard| fresh(heard) == [true; 2]);
         self.standby = outranked && now.steady >= self.stand_in_until;
     }
 }
@@ -244,6 +251,12 @@ impl Machine for Relay {
             }
             _ => {}
         }
+    }
+
+    fn hear_link(&mut self, side: Side, state: LinkState) {
+        self.ends[side].contacts.roster.hear_link(state);
+        self.ends[side].offers.set_reach(Reach::Link);
+        self.ends[1 - side].pulls.set_reach(Reach::Link);
     }
 
     fn advance(&mut self, now: Now) -> Moment {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::address::ReplicaId;
 use super::journal::{Heads, MAX_JOURNALS};
 use super::message::{Beacon, MAX_MEMBERS};
+use super::reach::{LINK_PATIENCE, LinkState, Reach};
 use super::time::{BEACON_PERIOD, Moment, Now};
 
 /// A replica lags if it lacks what another announced this long ago.
@@ -27,7 +28,9 @@ pub(crate) struct Seen {
 
 #[derive(Debug)]
 pub(crate) struct Roster {
-    patience: Duration,
+    pub(crate) patience: Duration,
+    /// `None` unless the replicas are beyond a link.
+    pub(crate) link: Option<LinkState>,
     replicas: BTreeMap<ReplicaId, Seen>,
     /// What was announced at the last check of lag, and at the one before.
     lag_target: Heads,
@@ -40,12 +43,22 @@ impl Roster {
     pub(crate) fn new(now: Now, patience: Duration) -> Self {
         Self {
             patience,
+            link: None,
             replicas: BTreeMap::new(),
             lag_target: Heads::default(),
             judged_by: Heads::default(),
             lag_target_set: now.steady,
             stepped_at: now.steady,
         }
+    }
+
+    pub(crate) fn hear_link(&mut self, state: LinkState) {
+        self.replicas.clear();
+        (self.patience, self.link) = (LINK_PATIENCE, Some(state));
+    }
+
+    pub(crate) fn reach(&self) -> Reach {
+        self.link.as_ref().map_or(Reach::Domain, |_| Reach::Link)
     }
 
     /// Returns whether this is a run of the replica that was not known, or was thought dead.
@@ -86,7 +99,7 @@ impl Roster {
     /// Call at least once in each beacon period.
     pub(crate) fn advance(&mut self, now: Now) {
         self.forgive_own_pause(now);
-        if now.since(self.lag_target_set) < LAG {
+        if now.since(self.lag_target_set) < self.reach().pick(LAG, LINK_PATIENCE) {
             return;
         }
         for seen in self.replicas.values_mut() {

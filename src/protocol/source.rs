@@ -9,7 +9,8 @@ use super::contacts::{Contacts, Obstacle};
 use super::journal::Heads;
 use super::machine::{Effect, Machine, Side};
 use super::message::{Acked, Message, Outcome, Submit};
-use super::time::{BEACON_PERIOD, Moment, Now, RETRY};
+use super::reach::LinkState;
+use super::time::{BEACON_PERIOD, Moment, Now};
 use crate::{Priority, Reliability, SourceQos};
 
 /// Unacked bytes in each priority: enough to fill a disk's commit, and little for gold to wait behind.
@@ -19,6 +20,8 @@ const EAGER_BATCHES: usize = 4;
 const WINDOW_BATCHES: usize = 256;
 /// A replica that is heard but acks nothing for this long is left.
 const STALL: Duration = Duration::from_secs(1);
+/// On a thin link, one large item takes this long to cross.
+const LINK_STALL: Duration = Duration::from_secs(30);
 
 /// How publishing one item ended.
 #[derive(Clone, Debug, PartialEq)]
@@ -231,7 +234,7 @@ impl<T> Source<T> {
             .map(|lane| lane.moved_at.max(self.attached_at))
             .max();
         if let Some((replica, moved_at)) = self.replica.zip(moved_at)
-            && now.since(moved_at) > STALL
+            && now.since(moved_at) > self.contacts.roster.reach().pick(STALL, LINK_STALL)
         {
             self.contacts.distrust(now, replica);
         }
@@ -291,7 +294,8 @@ impl<T> Source<T> {
                 .extend(unsent.into_iter().map(|t| (t, how.clone())));
         }
         let Some(replica) = self.replica else { return };
-        if !lane.flights.is_empty() && now.since(lane.sent_at) >= RETRY * (1 + lane.retries.min(2))
+        let retry = self.contacts.roster.reach().retry();
+        if !lane.flights.is_empty() && now.since(lane.sent_at) >= retry * (1 + lane.retries.min(2))
         {
             lane.retries += 1;
             if reliable {
@@ -334,6 +338,10 @@ impl<T> Machine for Source<T> {
             }
             _ => {}
         }
+    }
+
+    fn hear_link(&mut self, _: Side, state: LinkState) {
+        self.contacts.roster.hear_link(state);
     }
 
     fn advance(&mut self, now: Now) -> Moment {

@@ -10,6 +10,7 @@ use super::contacts::Obstacle;
 use super::election::Algorithm;
 use super::machine::{Action, Effect, Machine, Outbox, Side};
 use super::message::{Message, RelayBeacon};
+use super::reach::LinkState;
 use super::roster::{Roster, Seen};
 use super::time::{BEACON_PERIOD, Moment, Now, PEER_PATIENCE};
 
@@ -231,10 +232,14 @@ impl Machine for Survey {
         }
     }
 
+    fn hear_link(&mut self, _: Side, state: LinkState) {
+        self.roster.hear_link(state);
+    }
+
     fn advance(&mut self, now: Now) -> Moment {
         self.roster.advance(now);
         self.relays
-            .retain(|_, (_, heard_at)| now.since(*heard_at) <= PEER_PATIENCE);
+            .retain(|_, (_, heard_at)| now.since(*heard_at) <= self.roster.patience);
         now.steady + BEACON_PERIOD * 2
     }
 

@@ -22,6 +22,7 @@ use self::tally::{Origin, Tally};
 use super::failure::Outcome;
 use super::output::tell;
 use super::stop::Stop;
+use crate::keys::credential::Role;
 use crate::news::input::Entry;
 use crate::node::clock;
 use crate::protocol::record::has_expired;
@@ -59,7 +60,8 @@ impl Unacked {
 
 pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let (qos, one) = (arguments.qos()?, arguments.one.item()?);
-    let client = Client::on(vec![arguments.common.site().await?], arguments.timeout);
+    let site = arguments.common.site(Some(Role::Publish)).await?;
+    let client = Client::on(vec![site], arguments.timeout);
     let source = client.source(qos)?;
     let mut names = arguments.inputs.clone();
     if names.is_empty() && one.is_none() {

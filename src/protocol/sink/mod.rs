@@ -20,6 +20,7 @@ use super::address::{Address, Channel, ReplicaId};
 use super::contacts::{Contacts, Obstacle};
 use super::machine::{Action, Effect, Machine, Side};
 use super::message::{Join, JoinCause, Message, Renew};
+use super::reach::LinkState;
 use super::time::{BEACON_PERIOD, Moment, Now, RENEWAL_PERIOD};
 use crate::SinkQos;
 
@@ -186,6 +187,7 @@ impl Sink {
         let Some((.., replica)) = ranked.max().filter(|&(.., id)| Some(id) != current) else {
             return;
         };
+        self.receiver.set_reach(site.roster.reach());
         if self.receiver.live {
             site.out.act(Channel::Live(replica), Action::Listen);
             if let Some(old) = current {
@@ -277,6 +279,13 @@ impl Machine for Sink {
             }
             _ => {}
         }
+    }
+
+    fn hear_link(&mut self, side: Side, state: LinkState) {
+        self.sites[side].roster.hear_link(state);
+        // What was crossing is lost, so the sink attaches afresh.
+        self.attachment
+            .take_if(|attachment| attachment.side == side);
     }
 
     fn advance(&mut self, now: Now) -> Moment {

@@ -8,6 +8,7 @@ use crate::protocol::batch::Batch;
 use crate::protocol::journal::{Heads, MAX_JOURNALS};
 use crate::protocol::message::{Pull, Pulled, Selection};
 use crate::protocol::puller::Puller;
+use crate::protocol::reach::Reach;
 use crate::protocol::stash::Stash;
 use crate::protocol::time::{Moment, Now};
 use crate::{Reliability, SinkQos};
@@ -20,6 +21,7 @@ pub(super) struct Receiver {
     selection: Selection,
     /// It listens to the live stream, and does not only pull.
     pub(super) live: bool,
+    filter_at_replica: bool,
     best_effort: bool,
     pub(super) received: Heads,
     stashes: [Stash; 3],
@@ -38,6 +40,7 @@ impl Receiver {
                 latest_only: qos.latest_only,
             },
             live: !qos.filter_at_replica,
+            filter_at_replica: qos.filter_at_replica,
             best_effort: qos.reliability == Reliability::BestEffort,
             received: Heads::default(),
             stashes: Default::default(),
@@ -46,6 +49,12 @@ impl Receiver {
             puller: Puller::new(rng.u32(..)),
             warm_at: Moment::ZERO,
         }
+    }
+
+    /// Only what passes the filter should cross a link, so there the sink always pulls.
+    pub(super) fn set_reach(&mut self, reach: Reach) {
+        self.live = reach == Reach::Domain && !self.filter_at_replica;
+        self.puller.set_reach(reach);
     }
 
     /// The sink has a new replica.

@@ -7,7 +7,7 @@ use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use quinn::{ClientConfig, ServerConfig, TransportConfig, VarInt};
 use rustls::RootCertStore;
 use rustls::client::Resumption;
-use rustls::crypto::ring::default_provider;
+use rustls::crypto::CryptoProvider;
 use rustls::server::WebPkiClientVerifier;
 use rustls::version::TLS13;
 
@@ -32,7 +32,7 @@ type Built<T> = Result<T, Box<dyn std::error::Error>>;
 
 pub(super) fn client(credential: &Credential) -> Result<ClientConfig, KeyError> {
     let build = || -> Built<_> {
-        let mut tls = rustls::ClientConfig::builder_with_provider(default_provider().into())
+        let mut tls = rustls::ClientConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&TLS13])?
             .with_root_certificates(roots(credential)?)
             .with_client_auth_cert(
@@ -56,7 +56,7 @@ pub(super) fn server(credential: &Credential) -> Result<ServerConfig, KeyError> 
         if !credential.holder.has_host {
             return Err("to listen, a credential needs --role relay and a --host".into());
         }
-        let provider = Arc::new(default_provider());
+        let provider = provider();
         let verifier = WebPkiClientVerifier::builder_with_provider(
             roots(credential)?.into(),
             Arc::clone(&provider),
@@ -78,6 +78,14 @@ pub(super) fn server(credential: &Credential) -> Result<ServerConfig, KeyError> 
         Ok(config)
     };
     build().map_err(|error| KeyError::unusable(&credential.path, error))
+}
+
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but is quick to build"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }
 
 fn protocols() -> Vec<Vec<u8>> {

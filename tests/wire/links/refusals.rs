@@ -68,7 +68,8 @@ impl Guarded {
         let endpoint = quinn::Endpoint::client("127.0.0.1:0".parse().unwrap()).unwrap();
         let connecting = endpoint.connect_with(config, self.gateway.address, "127.0.0.1");
         let connection = connecting.unwrap().await.unwrap();
-        drop(connection.open_bi().await);
+        // An empty greeting names no role.
+        let _answer = connection.open_bi().await.map(|(_, answer)| answer);
         if let Ok(mut stream) = connection.open_uni().await {
             stream.write_all(frame).await.ok();
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::failure::{Failure, Outcome};
-use super::links::{Links, check_welcome};
+use super::links::{Links, Places, check_welcome};
 use super::output::tell;
 use crate::dds::{Hub, Interface, MAX_DOMAIN};
 use crate::keys::credential::Role;
@@ -17,6 +17,9 @@ const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
 #[derive(clap::Args)]
 #[command(next_help_heading = "Network and profiles")]
 pub(super) struct Common {
+    // It comes first, because each later field takes its values out of the matches.
+    #[command(flatten)]
+    pub(super) places: Places,
     /// The DDS domain. `sub` takes several, nearest first, and `relay` two [default: 0]
     #[arg(long = "domain", value_name = "N", env = "REVENGE_DOMAIN", value_delimiter = ',',
           value_parser = clap::value_parser!(u16).range(..=i64::from(MAX_DOMAIN)))]
@@ -66,7 +69,7 @@ impl Common {
 
     /// For a command that works in one domain.
     pub(super) fn domain(&self) -> Outcome<u16> {
-        if self.links.places.has_typed_link() {
+        if self.places.has_typed_link() {
             return Err(Failure::usage(
                 "this command takes no --connect; `revenge relay` joins its domain to another site",
             ));
@@ -86,7 +89,7 @@ impl Common {
 
     /// The one site of a command that does not roam. `role` is what a link must allow it.
     pub(super) async fn site(&self, role: Option<Role>) -> Outcome<Site> {
-        match self.links.places.foremost() {
+        match self.places.foremost() {
             [] | [Place::Domain(_)] => self.hub().await.map(Site::Domain),
             link @ [_] => Ok(self.open(link, role).await?.remove(0)),
             _ => Err(Failure::usage(
@@ -97,7 +100,7 @@ impl Common {
 
     /// Every site that was named, nearest first. With several, their networks may come and go.
     pub(super) async fn sites(&self, role: Role) -> Outcome<Vec<Site>> {
-        match &self.links.places.all[..] {
+        match &self.places.all[..] {
             [] | [_] => Ok(vec![self.site(Some(role)).await?]),
             several => self.open(several, Some(role)).await,
         }

@@ -35,8 +35,6 @@ pub(super) struct Links {
     /// For --connect and --listen: a file from `revenge keys link`
     #[arg(long, value_name = "FILE", env = "REVENGE_CREDENTIAL")]
     credential: Option<PathBuf>,
-    #[command(flatten)]
-    pub(super) places: Places,
 }
 
 impl Links {

@@ -21,7 +21,7 @@ pub(super) struct Arguments {
 
 pub(super) async fn run(Arguments { common, listen }: Arguments, stop: Stop) -> Outcome {
     let fewest = if listen.listen.is_some() { 0 } else { 2 };
-    if !(fewest..=2).contains(&common.links.places.all.len()) {
+    if !(fewest..=2).contains(&common.places.all.len()) {
         return Err(Failure::usage(
             "a relay joins two domains: give --domain A --domain B, \
              or one domain with --connect or --listen",

@@ -54,6 +54,7 @@ impl Guarded {
         let authority = CertificateDer::from_pem_file(self.keys.0.path().join("authority.pem"));
         let mut roots = rustls::RootCertStore::empty();
         roots.add(authority.unwrap()).unwrap();
+        #[expect(deprecated, reason = "ring is the only provider in this build")]
         let tls = rustls::ClientConfig::builder().with_root_certificates(roots);
         let mut tls = match credential {
             None => tls.with_no_client_auth(),

@@ -146,11 +146,10 @@ impl Relay {
             }
             let chosen = end.contacts.writer(now, end.replica);
             if std::mem::replace(&mut end.replica, chosen) != chosen {
-                for end in &mut self.ends {
-                    end.offers.reset();
-                    end.pulls.reset();
-                    end.pull_at = None;
-                }
+                end.offers.reset();
+                end.pull_at = None;
+                // What was asked of the other side stays open: across a link it may take a while.
+                self.ends[1 - side].pulls.reset();
             }
         }
     }

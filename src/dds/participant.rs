@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
 use bytes::Bytes;
-use futures::StreamExt;
 use futures::task::AtomicWaker;
+use futures::{FutureExt, StreamExt};
 use rustdds::dds::CreateResult;
 use rustdds::no_key::{self, Decode, DefaultDecoder, DeserializerAdapter, SerializerAdapter};
 use rustdds::policy::{Durability, History, Reliability, ResourceLimits};
@@ -21,6 +21,7 @@ use rustdds::{
 use super::frame::TYPE_NAME;
 use super::interface::Attachment;
 use super::pace::Medium;
+use super::repeater::Repeater;
 use super::topic::Topic;
 
 /// Samples that a dead reader may leave unacknowledged: 650 a second for its lease of 50 s.
@@ -54,6 +55,8 @@ pub(super) struct Participant {
     pub(super) is_obscure: bool,
     discovery: Arc<Bell>,
     pump: Arc<AtomicWaker>,
+    /// Last, to repeat the participant's farewell.
+    _repeater: Repeater,
 }
 
 impl Participant {
@@ -63,10 +66,12 @@ impl Participant {
         pump: Arc<AtomicWaker>,
     ) -> CreateResult<Self> {
         let ips = || attachments.iter().map(|attachment| attachment.ip);
+        let mut repeater = Repeater::open(domain, attachments)?;
         let dds = DomainParticipantBuilder::new(domain)
             .with_only_networks(ips())
             .same_host_loopback(ips().any(|ip| ip.is_loopback()))
             .build()?;
+        repeater.start(dds.guid())?;
         let loopback_only = ips().all(|ip| ip.is_loopback());
         Ok(Self {
             publisher: dds.create_publisher(&QosPolicies::qos_none())?,
@@ -81,6 +86,7 @@ impl Participant {
             discovery: Bell::new(&pump),
             dds,
             pump,
+            _repeater: repeater,
         })
     }
 
@@ -91,6 +97,16 @@ impl Participant {
         self.is_obscure
             && (0..ANNOUNCED_ON_LOOPBACK)
                 .any(|number| UdpSocket::bind((Ipv4Addr::LOCALHOST, port(number))).is_ok())
+    }
+
+    /// rustdds ends its two threads when a wait is interrupted, as it is when a stopped process
+    /// continues. Each thread's end closes its channels.
+    pub(super) fn has_lost_a_thread(&self, any_reader: Option<&Reader>) -> bool {
+        let event_loop_ended = any_reader.is_some_and(|reader| {
+            let mut events = reader.dds.as_async_status_stream();
+            std::iter::from_fn(|| events.next().now_or_never()).any(|event| event.is_none())
+        });
+        event_loop_ended || self.dds.assert_liveliness().is_err()
     }
 
     pub(super) fn writer(&self, topic: Topic) -> CreateResult<DataWriter> {

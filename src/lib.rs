@@ -17,6 +17,7 @@ mod fuzz;
 mod keys;
 mod http;
 mod lanes;
+mod link;
 mod mailbox;
 mod news;
 mod node;

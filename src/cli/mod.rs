@@ -6,6 +6,7 @@ mod failure;
 mod fetch;
 mod keys;
 mod http;
+mod links;
 mod output;
 mod progress;
 mod publish;
@@ -52,7 +53,7 @@ enum Command {
     Sub(Box<subscribe::Arguments>),
     /// Get items that a rate-limited sink dropped
     Fetch(fetch::Arguments),
-    /// Copy news between two domains
+    /// Copy news between two sites, or listen for links
     Relay(relay::Arguments),
     /// Show the replicas and relays of a domain
     Status(status::Arguments),

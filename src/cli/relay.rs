@@ -1,10 +1,14 @@
 //! `revenge relay`
 
+use futures::future::OptionFuture;
+
 use super::common::Common;
 use super::failure::{Failure, Outcome};
 use super::http::{self, Http};
+use super::links::Listen;
 use super::stop::Stop;
-use crate::http::Role;
+use crate::keys::credential::Role;
+use crate::link::Gateway;
 use crate::node::relay;
 use crate::node::site::Site;
 
@@ -14,22 +18,33 @@ pub(super) struct Arguments {
     http: Http,
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    listen: Listen,
 }
 
-pub(super) async fn run(Arguments { http, common }: Arguments, stop: Stop) -> Outcome {
-    let two_sides = || Failure::usage("a relay joins two domains: give --domain A --domain B");
-    if common.domains.len() != 2 {
-        return Err(two_sides());
+pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
+    let Arguments { http, common, listen } = arguments;
+    let fewest = if listen.listen.is_some() { 0 } else { 2 };
+    if !(fewest..=2).contains(&common.places.all.len()) {
+        return Err(Failure::usage(
+            "a relay joins two domains: give --domain A --domain B, \
+             or one domain with --connect or --listen",
+        ));
     }
     common.check_profile()?;
     let server = http.bind()?;
-    let sites: [Site; 2] = common.sites().await?.try_into().map_err(|_| two_sides())?;
-    http::serve(server, Role::Relay, common.domains[0], &sites)?;
+    let sites = common.sites(Role::Relay).await?;
+    let gateway = listen.gateway(&common.links, &sites)?;
+    http::serve(server, crate::http::Role::Relay, &sites)?;
     let relaying = tokio::spawn(async move {
+        let copying = OptionFuture::from(sites.first_chunk().map(relay::run));
+        let serving = OptionFuture::from(gateway.as_ref().map(Gateway::run));
         tokio::select! {
-            never = relay::run(&sites) => match never {},
+            Some(never) = copying => match never {},
+            Some(never) = serving => match never {},
             () = stop.asked() => {}
         }
+        OptionFuture::from(gateway.as_ref().map(Gateway::close)).await;
         futures::future::join_all(sites.iter().map(Site::close)).await;
     });
     Ok(relaying.await?)

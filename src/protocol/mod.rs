@@ -13,6 +13,7 @@ pub(crate) mod machine;
 pub(crate) mod message;
 pub(crate) mod plain;
 pub(crate) mod puller;
+pub(crate) mod reach;
 pub(crate) mod recent;
 pub(crate) mod record;
 pub(crate) mod relay;

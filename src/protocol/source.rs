@@ -9,8 +9,9 @@ use super::contacts::{Contacts, Obstacle};
 use super::journal::Heads;
 use super::machine::{Effect, Machine, Side};
 use super::message::{Acked, Message, Outcome, Submit};
+use super::reach::LinkState;
 use super::seal::Signer;
-use super::time::{BEACON_PERIOD, Moment, Now, RETRY};
+use super::time::{BEACON_PERIOD, Moment, Now};
 use crate::{Priority, Reliability, SourceQos};
 
 /// Unacked bytes in each priority: enough to fill a disk's commit, and little for gold to wait behind.
@@ -20,6 +21,8 @@ const EAGER_BATCHES: usize = 4;
 const WINDOW_BATCHES: usize = 256;
 /// A replica that is heard but acks nothing for this long is left.
 const STALL: Duration = Duration::from_secs(1);
+/// On a thin link, one large item takes this long to cross.
+const LINK_STALL: Duration = Duration::from_secs(30);
 /// Each move makes twins, so if moves do not help, that time doubles, this often.
 const STALL_DOUBLINGS: u32 = 3;
 /// A retry repeats about this much. The whole window would bury a replica that is only slow.
@@ -250,7 +253,12 @@ impl<T> Source<T> {
             .map(|lane| lane.moved_at.max(self.attached_at))
             .max();
         if let Some((replica, moved_at)) = self.replica.zip(moved_at)
-            && now.since(moved_at) > STALL * (1 << self.stalls)
+            && now.since(moved_at)
+                > self
+                    .contacts
+                    .roster
+                    .reach()
+                    .pick(STALL * (1 << self.stalls), LINK_STALL)
         {
             self.stalls = (self.stalls + 1).min(STALL_DOUBLINGS);
             self.contacts.distrust(now, replica);
@@ -321,7 +329,8 @@ impl<T> Source<T> {
                 .extend(unsent.into_iter().map(|t| (t, how.clone())));
         }
         let Some(replica) = self.replica else { return };
-        if !lane.flights.is_empty() && now.since(lane.sent_at) >= RETRY * (1 + lane.retries.min(2))
+        let retry = self.contacts.roster.reach().retry();
+        if !lane.flights.is_empty() && now.since(lane.sent_at) >= retry * (1 + lane.retries.min(2))
         {
             lane.retries += 1;
             if reliable {
@@ -368,6 +377,10 @@ impl<T> Machine for Source<T> {
             }
             _ => {}
         }
+    }
+
+    fn hear_link(&mut self, _: Side, state: LinkState) {
+        self.contacts.roster.hear_link(state);
     }
 
     fn advance(&mut self, now: Now) -> Moment {

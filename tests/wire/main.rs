@@ -9,6 +9,7 @@ mod feeds;
 mod http;
 mod interop;
 mod library;
+mod links;
 mod networks;
 mod policies;
 mod relays;

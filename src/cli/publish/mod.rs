@@ -25,6 +25,7 @@ use super::failure::Outcome;
 use super::output::tell;
 use super::progress::Progress;
 use super::stop::Stop;
+use crate::keys::credential::Role;
 use crate::news::input::Entry;
 use crate::node::clock;
 use crate::protocol::record::has_expired;
@@ -63,7 +64,8 @@ impl Unacked {
 pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let (qos, one) = (arguments.qos()?, arguments.one.item()?);
     let key = arguments.key.as_ref().map(SourceKey::load).transpose()?;
-    let client = Client::on(vec![arguments.common.site().await?], arguments.timeout);
+    let site = arguments.common.site(Some(Role::Publish)).await?;
+    let client = Client::on(vec![site], arguments.timeout);
     let source = match &key {
         Some(key) => client.signed_source(qos, key)?,
         None => client.source(qos)?,

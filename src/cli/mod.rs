@@ -1,5 +1,6 @@
 //! The `revenge` command. One file a subcommand.
 
+mod bench;
 mod common;
 mod failure;
 mod fetch;
@@ -53,6 +54,8 @@ enum Command {
     /// Check or back up a replica's store, also while it runs
     #[command(subcommand)]
     Store(store::Command),
+    /// Measure throughput and latency, and check that every item arrives once
+    Bench(bench::Arguments),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -84,6 +87,7 @@ async fn run(command: Command) -> Outcome {
         Command::Status(arguments) => status::run(arguments, Stop::on_signal()?).await,
         Command::Qos(command) => qos::run(command),
         Command::Store(command) => store::run(command),
+        Command::Bench(arguments) => bench::run(arguments, Stop::on_signal()?).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "revenge", &mut script);

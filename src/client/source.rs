@@ -123,6 +123,11 @@ impl Source {
         self.0.shared.lock().missed_deadlines
     }
 
+    /// The replica that it writes to.
+    pub(crate) fn replica(&self) -> Option<u32> {
+        self.0.shared.lock().machine.replica
+    }
+
     pub(crate) async fn enqueue(&self, mut item: Item, revises: bool) -> Result<Pending, Error> {
         let Handle { qos, shared, .. } = &*self.0;
         if item.id.is_empty() {

@@ -152,7 +152,7 @@ pub(crate) struct Source<T> {
     /// How long it tries without progress.
     timeout: Duration,
     contacts: Contacts,
-    replica: Option<ReplicaId>,
+    pub(crate) replica: Option<ReplicaId>,
     attached_at: Moment,
     advanced_at: Moment,
     lanes: [Lane<T>; 3],

@@ -1,4 +1,5 @@
 //! Tests of the real binary and the library, over real DDS on loopback.
 
+mod bench;
 mod failover;
 mod support;

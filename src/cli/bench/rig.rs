@@ -1,0 +1,235 @@
+//! The replicas and clients of one scenario.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{join_all, try_join_all};
+use indicatif::{ProgressBar, ProgressStyle};
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+use tokio::time::{Instant, sleep};
+
+use super::Arguments;
+use super::harness::Figures;
+use super::harness::load::{Load, Run};
+use super::harness::text::Text;
+use super::harness::usage::Meter;
+use crate::cli::failure::{Failure, Outcome};
+use crate::dds::Hub;
+use crate::node::observer::Observer;
+use crate::node::site::Site;
+use crate::protocol::survey::ReplicaState;
+use crate::{Client, Item, Sink, SinkQos, Source};
+
+/// Away from domain 0, where a first system is likely to run.
+const OWN_DOMAIN: u16 = 29;
+/// Time for discovery and a few beacons.
+const LISTEN: Duration = Duration::from_millis(700);
+const PATIENCE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(20);
+
+pub(super) struct Rig<'a> {
+    pub(super) arguments: &'a Arguments,
+    pub(super) text: Arc<Text>,
+    domain: u16,
+    /// By id, from 1.
+    replicas: Vec<Child>,
+    folder: Option<TempDir>,
+    hubs: Vec<Hub>,
+    bar: ProgressBar,
+}
+
+impl<'a> Rig<'a> {
+    pub(super) fn new(arguments: &'a Arguments, title: &str) -> Outcome<Self> {
+        let domain = match arguments.common.domains.is_empty() && !arguments.running {
+            true => OWN_DOMAIN,
+            false => arguments.common.domain()?,
+        };
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}");
+        let bar = ProgressBar::new(0).with_style(style.expect("the template is fixed"));
+        Ok(Self {
+            arguments,
+            text: Arc::new(Text::new(arguments.size as usize)),
+            domain,
+            replicas: Vec::new(),
+            folder: None,
+            hubs: Vec::new(),
+            bar: bar.with_message(title.to_owned()),
+        })
+    }
+
+    /// Returns once our own replicas, if any are wanted, take writes.
+    pub(super) async fn start(&mut self) -> Outcome {
+        if self.arguments.running {
+            return Ok(());
+        }
+        let hub = self.hub().await?;
+        let observer = Observer::start(&Site::Domain(hub.clone()));
+        sleep(LISTEN).await;
+        if !observer.snapshot().replicas.is_empty() {
+            return Err(Failure::Failed(format!(
+                "replicas already run in domain {}; add --running to load them, or choose another --domain",
+                self.domain
+            )));
+        }
+        self.spawn_replicas()?;
+        let replicas = &mut self.replicas;
+        wait_for("the replicas to start", || {
+            if replicas
+                .iter_mut()
+                .any(|child| !matches!(child.try_wait(), Ok(None)))
+            {
+                return Err(Failure::Failed("a replica could not start".to_owned()));
+            }
+            let state = observer.snapshot();
+            let ready = state.replicas.iter().filter(|r: &&ReplicaState| r.writable);
+            Ok(state.coordinator.is_some() && ready.count() == replicas.len())
+        })
+        .await?;
+        hub.close().await;
+        Ok(())
+    }
+
+    fn spawn_replicas(&mut self) -> Outcome {
+        let Arguments {
+            data,
+            replicas,
+            common,
+            ..
+        } = self.arguments;
+        let parent = data.clone().unwrap_or_else(std::env::temp_dir);
+        let folder = TempDir::with_prefix_in("revenge-bench-", parent).map_err(|error| {
+            Failure::Failed(format!(
+                "cannot make the stores: {error}; choose another --data"
+            ))
+        })?;
+        let folder = self.folder.insert(folder);
+        let members: Vec<_> = (1..=*replicas).map(|id| id.to_string()).collect();
+        for id in &members {
+            let mut command = Command::new(std::env::current_exe()?);
+            // Our replicas have the defaults, whatever this shell has set for others.
+            for (name, _) in std::env::vars_os() {
+                if name.as_encoded_bytes().starts_with(b"REVENGE_") {
+                    command.env_remove(name);
+                }
+            }
+            command
+                .args(["replica", "--id", id, "--members", &members.join(",")])
+                .arg(format!("--domain={}", self.domain))
+                .args(
+                    common
+                        .interfaces
+                        .iter()
+                        .map(|name| format!("--interface={name}")),
+                )
+                .arg("--data")
+                .arg(folder.path().join(id))
+                .env("REVENGE_LOG", "revenge=error")
+                .stdin(Stdio::null())
+                .kill_on_drop(true);
+            self.replicas.push(command.spawn()?);
+        }
+        Ok(())
+    }
+
+    /// A participant of its own, which reaches the others only over DDS.
+    pub(super) async fn hub(&mut self) -> Outcome<Hub> {
+        let hub = Hub::open(self.domain, &self.arguments.common.interfaces).await?;
+        self.hubs.push(hub.clone());
+        Ok(hub)
+    }
+
+    /// A source that has had its first ack.
+    pub(super) async fn source(&mut self) -> Outcome<(Source, Hub)> {
+        let common = &self.arguments.common;
+        let mut qos = common.profiles()?.source(common.profile.as_deref(), None)?;
+        if self.arguments.no_batching {
+            qos.batch_bytes = Some(0);
+        }
+        let hub = self.hub().await?;
+        let source = client(&hub).source(qos)?;
+        source
+            .publish(Item::new("A benchmark begins").with_topic("bench"))
+            .await?;
+        Ok((source, hub))
+    }
+
+    pub(super) async fn sinks(&mut self, count: u32) -> Outcome<Vec<Sink>> {
+        let mut clients: Vec<Client> = Vec::new();
+        for _ in 0..count {
+            clients.push(match clients.last() {
+                Some(shared) if self.arguments.one_participant => shared.clone(),
+                _ => client(&self.hub().await?),
+            });
+        }
+        let joining = clients
+            .iter()
+            .map(|client| client.subscribe(SinkQos::default()));
+        Ok(try_join_all(joining).await?)
+    }
+
+    pub(super) fn full_speed(&self) -> Load {
+        Load {
+            text: Arc::clone(&self.text),
+            items: self.arguments.items,
+            rate: None,
+        }
+    }
+
+    pub(super) fn fixed_rate(&self) -> Load {
+        let Arguments { rate, duration, .. } = *self.arguments;
+        Load {
+            items: (f64::from(rate) * duration.as_secs_f64()).ceil() as u64,
+            rate: Some(rate),
+            ..self.full_speed()
+        }
+    }
+
+    pub(super) fn meter(&self) -> Meter {
+        Meter::start(self.replicas.iter().filter_map(Child::id).collect())
+    }
+
+    /// Waits for a run of `load`, showing its progress.
+    pub(super) fn finish(
+        &self,
+        load: &Load,
+        run: Run,
+    ) -> impl Future<Output = Outcome<Figures>> + use<> {
+        let bar = self.bar.clone();
+        bar.set_length(load.items);
+        async move {
+            run.finish(|done| bar.set_position(done))
+                .await
+                .map_err(Failure::Failed)
+        }
+    }
+
+    /// `kill -9`.
+    pub(super) fn kill(&mut self, id: u32) -> Outcome {
+        let child = (1..).zip(&mut self.replicas).find(|(own, _)| *own == id);
+        let stranger = || Failure::Failed(format!("replica {id} is not one of ours"));
+        Ok(child.ok_or_else(stranger)?.1.start_kill()?)
+    }
+
+    pub(super) async fn close(mut self) {
+        self.bar.finish_and_clear();
+        join_all(self.hubs.iter().map(Hub::close)).await;
+        join_all(self.replicas.iter_mut().map(Child::kill)).await;
+    }
+}
+
+pub(super) fn client(hub: &Hub) -> Client {
+    Client::on(vec![Site::Domain(hub.clone())], PATIENCE)
+}
+
+pub(super) async fn wait_for(what: &str, mut is_done: impl FnMut() -> Outcome<bool>) -> Outcome {
+    let started = Instant::now();
+    while !is_done()? {
+        if started.elapsed() > PATIENCE {
+            return Err(Failure::Failed(format!("waited in vain for {what}")));
+        }
+        sleep(POLL).await;
+    }
+    Ok(())
+}

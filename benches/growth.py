@@ -1,0 +1,105 @@
+"""What a larger store costs, and what pipes cost beside the library."""
+
+import json
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from measuring import ENVIRONMENT, REVENGE, Results, await_told, bench, replica, running, scratch
+
+PIPED_ITEMS = 300_000
+
+
+def seconds(*arguments: str) -> float:
+    started = time.monotonic()
+    with running([REVENGE, *arguments]) as process:
+        _, told = process.communicate(timeout=120)
+        if process.returncode != 0:
+            raise RuntimeError(told)
+    return time.monotonic() - started
+
+
+def resident_mb(pid: int) -> float:
+    _, rest = Path(f"/proc/{pid}/status").read_text().split("VmRSS:")
+    return int(rest.split()[0]) * 1024 / 1e6
+
+
+def store(results: Results) -> None:
+    """A lone replica, restarted after kill -9. Ten million items of 1 KiB would pass retention."""
+    results.row("Items", "Store, MB", "Start-up, ms", "Memory, MB", "--last 100, ms", "--since, ms")
+    with scratch() as folder:
+        held = 0
+        for items in (1_000_000, 10_000_000):
+            name, fill = f"{items:,}", ["throughput", "--running", "--size=100", "--sinks=0"]
+            with running(replica(folder, 1, "1")) as process:
+                await_told(process, "is serving")
+                bench(*fill, f"--items={items - held - 100}")
+                cut = time.monotonic()
+                bench(*fill, "--items=100")
+            held = items
+            for _ in range(results.rounds):
+                started = time.monotonic()
+                with running(replica(folder, 1, "1")) as process:
+                    await_told(process, "is serving")
+                    figures = {"start_ms": 1e3 * (time.monotonic() - started)}
+                    figures["memory_mb"] = resident_mb(process.pid)
+                    figures["last_ms"] = 1e3 * seconds("sub", "--last=100", "--count=100")
+                    since = f"--since={1e3 * (time.monotonic() - cut):.0f}ms"
+                    figures["since_ms"] = 1e3 * seconds("sub", since, "--count=100")
+                results.add(name, figures)
+            size = sum(file.stat().st_size for file in (folder / "1").iterdir())
+            results.row(name, size / 1e6, *(results.median(name, figure) for figure in figures))
+
+
+@contextmanager
+def three_replicas() -> Iterator[None]:
+    with scratch() as folder, ExitStack() as stack:
+        processes = [stack.enter_context(running(replica(folder, n, "1,2,3"))) for n in (1, 2, 3)]
+        for process in processes:
+            await_told(process, "is the coordinator")
+        yield
+
+
+def write_lines(file: Path) -> None:
+    """The library's own items, as the lines that a user would write."""
+    with three_replicas():
+        bench("throughput", "--running", "--sinks=0", f"--items={PIPED_ITEMS}")
+        command = [REVENGE, "sub", "--json", f"--last={PIPED_ITEMS}", f"--count={PIPED_ITEMS}"]
+        with running(command, subprocess.PIPE) as sink, file.open("w") as lines:
+            for item in map(json.loads, sink.stdout or ()):
+                print(
+                    json.dumps({key: item[key] for key in ("headline", "body", "topics")}),
+                    file=lines,
+                )
+
+
+def piped_rate(pipeline: str) -> float:
+    """It counts from the start of the processes, discovery included."""
+    started = time.monotonic()
+    command = ["bash", "-o", "pipefail", "-c", pipeline, REVENGE]
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=ENVIRONMENT, timeout=120, check=False
+    )
+    if done.returncode != 0 or done.stdout.split() != [str(PIPED_ITEMS)]:
+        raise RuntimeError(f"{pipeline} printed {done.stdout} {done.stderr}")
+    return PIPED_ITEMS / (time.monotonic() - started)
+
+
+def pipes(results: Results) -> None:
+    read = f'"$0" sub --json --all --count={PIPED_ITEMS} | wc -l'
+    with scratch() as folder:
+        write_lines(folder / "lines")
+        for _ in range(results.rounds):
+            results.add("library", bench("throughput", f"--items={PIPED_ITEMS}"))
+            with three_replicas():
+                live = piped_rate(f'{read} & cat "{folder}/lines" | "$0" pub && wait $!')
+                figures = {"delivered_per_second": live, "replayed_per_second": piped_rate(read)}
+            results.add("pipes", figures)
+    results.row("Items/s", "Library", "Pipes", "Ratio")
+    for title, figure in zip(("Published and delivered", "Replayed"), figures, strict=True):
+        ratio = results.median("pipes", figure) / results.median("library", figure)
+        results.row(
+            title, results.spread("library", figure), results.spread("pipes", figure), ratio
+        )

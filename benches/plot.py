@@ -1,0 +1,55 @@
+"""The comparison as a picture: a pair of bars for each figure, each pair on a scale from zero."""
+
+from html import escape
+
+from comparison import ROWS
+from measuring import Results, show
+
+COLOURS = {"revenge": "#1f6fb2", "JetStream": "#b0b0b0"}
+COLUMNS, PANEL_WIDTH, PANEL_HEIGHT, BAR_LENGTH, MARGIN, TOP = 3, 300, 88, 150, 16, 60
+
+
+def text(x: float, y: float, words: str, weight: str = "normal") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" font-weight="{weight}">{escape(words)}</text>'
+
+
+def plot(results: Results) -> str:
+    rows = [row for row in ROWS if row.load != "idle"]
+    shapes = [
+        text(
+            MARGIN,
+            22,
+            "Three replicas, 1 KiB items. Revenge syncs before every ack; JetStream does not.",
+            "bold",
+        ),
+        text(
+            MARGIN,
+            40,
+            f"Medians of {results.rounds} runs, with the range. Longer is better in the top row, shorter below.",
+        ),
+    ]
+    for place, row in enumerate(rows):
+        left = MARGIN + place % COLUMNS * PANEL_WIDTH
+        top = TOP + place // COLUMNS * PANEL_HEIGHT
+        shapes.append(text(left, top + 14, row.title, "bold"))
+        runs = {system: results.values(f"{system}, {row.load}", row.figure) for system in COLOURS}
+        scale = BAR_LENGTH / max(max(values) for values in runs.values())
+        for line, (system, values) in enumerate(runs.items()):
+            x, y = left + 70, top + 24 + 22 * line
+            median = results.median(f"{system}, {row.load}", row.figure)
+            low, high = x + min(values) * scale, x + max(values) * scale
+            shapes += [
+                text(left, y + 13, system),
+                f'<rect x="{x}" y="{y}" width="{median * scale:.1f}" height="17" fill="{COLOURS[system]}"/>',
+                f'<path d="M{low:.1f} {y + 8.5}H{high:.1f}" stroke="#222"/>',
+                text(high + 5, y + 13, show(median)),
+            ]
+    width, height = MARGIN + COLUMNS * PANEL_WIDTH, TOP + -(-len(rows) // COLUMNS) * PANEL_HEIGHT
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="13" fill="#222">',
+            f'<rect width="{width}" height="{height}" fill="#fff"/>',
+            *shapes,
+            "</svg>\n",
+        ]
+    )

@@ -14,8 +14,8 @@ mod client;
 mod dds;
 #[cfg(test)]
 mod fuzz;
-mod keys;
 mod http;
+mod keys;
 mod lanes;
 mod link;
 mod mailbox;

@@ -41,14 +41,10 @@ impl Http {
 }
 
 /// Starts the server, if there is one, and logs where it is.
-pub(super) fn serve(server: Option<Server>, role: Role, domain: u16, sites: &[Site]) -> Outcome {
+pub(super) fn serve(server: Option<Server>, role: Role, sites: &[Site]) -> Outcome {
     if let Some(server) = server {
         let sites = sites.to_vec();
-        let address = server.start(Subject {
-            role,
-            domain,
-            sites,
-        })?;
+        let address = server.start(Subject { role, sites })?;
         log::info!("the dashboard is at http://{address}/");
     }
     Ok(())

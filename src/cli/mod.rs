@@ -1,11 +1,12 @@
 //! The `revenge` command. One file a subcommand.
 
+mod bench;
 mod common;
 mod demo;
 mod failure;
 mod fetch;
-mod keys;
 mod http;
+mod keys;
 mod links;
 mod output;
 mod progress;
@@ -66,6 +67,8 @@ enum Command {
     /// Make a site's authority, and issue credentials
     #[command(subcommand)]
     Keys(keys::Command),
+    /// Measure throughput and latency, and check that every item arrives once
+    Bench(bench::Arguments),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -101,6 +104,7 @@ async fn run(command: Command) -> Outcome {
         Command::Qos(command) => qos::run(command),
         Command::Store(command) => store::run(command),
         Command::Keys(command) => keys::run(command),
+        Command::Bench(arguments) => bench::run(arguments, Stop::on_signal()?).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "revenge", &mut script);

@@ -23,7 +23,11 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
-    let Arguments { http, common, listen } = arguments;
+    let Arguments {
+        http,
+        common,
+        listen,
+    } = arguments;
     let fewest = if listen.listen.is_some() { 0 } else { 2 };
     if !(fewest..=2).contains(&common.places.all.len()) {
         return Err(Failure::usage(

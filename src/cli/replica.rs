@@ -10,8 +10,8 @@ use super::http::{self, Http};
 use super::stop::Stop;
 use crate::http::Role;
 use crate::node::replica::ReplicaNode;
-use crate::node::sources::Sources;
 use crate::node::site::Site;
+use crate::node::sources::Sources;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::election::Algorithm;
 use crate::protocol::message::MAX_MEMBERS;
@@ -110,7 +110,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     node.partition_edge = !arguments.no_partition_edge;
     note_members(&folder, &members, arguments.members.is_empty())?;
     let hub = arguments.common.hub().await?;
-    http::serve(server, role, domain, &[Site::Domain(hub.clone())])?;
+    http::serve(server, role, &[Site::Domain(hub.clone())])?;
     // On the network's own thread, a message reaches the replica with no hand-over.
     let serving = tokio::spawn(async move {
         let outcome = node.run(&hub, stop.asked()).await;

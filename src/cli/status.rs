@@ -54,12 +54,8 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
 
 async fn show(arguments: &Arguments, site: &Site, observer: &Observer) -> Outcome {
     listen(observer, arguments.timeout).await;
-    let mut domain = 0;
     loop {
-        domain = match site {
-            Site::Domain(hub) => hub.domain(),
-            Site::Link(link) => link.domain().unwrap_or(domain),
-        };
+        let domain = site.domain();
         let status = Status {
             domain,
             state: observer.snapshot(),

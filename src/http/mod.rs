@@ -18,8 +18,6 @@ use crate::protocol::address::ReplicaId;
 /// What a server speaks for.
 pub(crate) struct Subject {
     pub(crate) role: Role,
-    /// The number of the first site's domain.
-    pub(crate) domain: u16,
     /// At least one. News goes in and out at the first.
     pub(crate) sites: Vec<Site>,
 }

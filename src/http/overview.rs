@@ -7,6 +7,7 @@ use super::{Role, Subject};
 use crate::news::terminal::printable;
 use crate::node::clock;
 use crate::node::observer::Observer;
+use crate::node::site::Site;
 use crate::protocol::chronicle::Chronicle;
 use crate::protocol::survey::{Snapshot, Status};
 
@@ -15,7 +16,7 @@ const SINKS_SHOWN: usize = 8;
 
 pub(super) struct Overview {
     pub(super) role: Role,
-    domain: u16,
+    near: Site,
     /// With their names.
     pub(super) sites: Vec<(String, Observer<Chronicle>)>,
 }
@@ -30,27 +31,18 @@ pub(super) struct Statuses {
 }
 
 impl Overview {
-    pub(super) fn new(
-        Subject {
-            role,
-            domain,
-            sites,
-        }: Subject,
-    ) -> Self {
+    pub(super) fn new(Subject { role, sites }: Subject) -> Self {
+        let near = sites[0].clone();
         let sites = sites
             .iter()
             .map(|site| (site.name(), Observer::chronicle(site)))
             .collect();
-        Self {
-            role,
-            domain,
-            sites,
-        }
+        Self { role, near, sites }
     }
 
     pub(super) fn status(&self) -> Statuses {
         let mut states = self.sites.iter().map(|(_, observer)| observer.present());
-        let (domain, state) = (self.domain, states.next().unwrap_or_default());
+        let (domain, state) = (self.near.domain(), states.next().unwrap_or_default());
         Statuses {
             near: Status { domain, state },
             far: states.next(),
@@ -83,7 +75,7 @@ impl Overview {
     /// Its shape is the page's own affair, and may change with any release.
     pub(super) fn dashboard(&self) -> Value {
         let (title, demo) = match &self.role {
-            Role::Replica(id) => (format!("replica {id} of domain {}", self.domain), None),
+            Role::Replica(id) => (format!("replica {id} of {}", self.near.name()), None),
             Role::Relay => ("relay".to_owned(), None),
             Role::Demo(controls) => ("demo".to_owned(), Some(controls.state())),
         };

@@ -77,6 +77,14 @@ impl Site {
         }
     }
 
+    /// A link learns its domain when it connects, and says 0 until then.
+    pub(crate) fn domain(&self) -> u16 {
+        match self {
+            Self::Domain(hub) => hub.domain(),
+            Self::Link(link) => link.domain().unwrap_or_default(),
+        }
+    }
+
     pub(crate) fn name(&self) -> String {
         match self {
             Self::Domain(hub) => format!("domain {}", hub.domain()),

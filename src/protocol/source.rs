@@ -163,7 +163,7 @@ pub(crate) struct Source<T> {
     /// How long it tries without progress.
     timeout: Duration,
     contacts: Contacts,
-    replica: Option<ReplicaId>,
+    pub(crate) replica: Option<ReplicaId>,
     attached_at: Moment,
     /// Replicas that it left for a stall since the last ack.
     stalls: u32,

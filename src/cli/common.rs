@@ -34,7 +34,7 @@ pub(super) struct Common {
     pub(super) interfaces: Vec<Interface>,
     /// Authenticate and encrypt all DDS traffic, with a folder from `revenge keys participant`
     #[arg(long, value_name = "DIR", env = "REVENGE_SECURITY")]
-    security: Option<PathBuf>,
+    pub(super) security: Option<PathBuf>,
     /// A file of QoS profiles, in DDS-XML
     #[arg(long, value_name = "FILE", env = "REVENGE_QOS")]
     pub(super) qos: Option<PathBuf>,

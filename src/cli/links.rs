@@ -126,7 +126,7 @@ pub(super) async fn check_welcome(sites: &[Site]) -> Outcome {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Listening for links")]
 pub(super) struct Listen {
-    /// Let others --connect to the domain, at this UDP address, such as 0.0.0.0:7400
+    /// Let others --connect to the domain, at this UDP address, such as 0.0.0.0:4433
     #[arg(long, value_name = "IP:PORT", env = "REVENGE_LISTEN")]
     pub(super) listen: Option<SocketAddr>,
     /// The most connections in all

@@ -141,7 +141,7 @@ fn send_all(
     source: Source,
     entries: Vec<Entry>,
 ) -> BoxStream<'static, (Place, Result<Ack, Error>)> {
-    let sent = stream::iter(entries).then(move |Entry { item, place }| {
+    let sent = stream::iter(entries).then(move |Entry { item, place, .. }| {
         let source = source.clone();
         async move { (place, source.send(item).await) }
     });

@@ -25,7 +25,7 @@ impl FromStr for Target {
             Some((credential::host(host).ok()?, port.parse().ok()?))
         };
         let (host, port) = parse().filter(|&(_, port)| port != 0).ok_or_else(|| {
-            format!("{text:?} is no HOST:PORT, such as wire.example.org:7400 or [::1]:7400")
+            format!("{text:?} is no HOST:PORT, such as wire.example.org:4433 or [::1]:4433")
         })?;
         Ok(Self { host, port })
     }
@@ -46,7 +46,7 @@ mod tests {
 
     #[test]
     fn a_target_has_a_host_and_a_port() {
-        for text in ["wire.example.org:7400", "127.0.0.1:1", "[::1]:7400"] {
+        for text in ["wire.example.org:4433", "127.0.0.1:1", "[::1]:4433"] {
             assert_eq!(text.parse::<Target>().unwrap().to_string(), text);
         }
         for text in ["", "host", ":1", "host:0", "host:70000", "::1", "a b:1"] {

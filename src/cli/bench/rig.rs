@@ -1,11 +1,12 @@
 //! The replicas and clients of one scenario.
 
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use futures::future::{join_all, try_join_all};
-use indicatif::{ProgressBar, ProgressStyle};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep};
@@ -16,6 +17,7 @@ use super::harness::load::{Load, Run};
 use super::harness::text::Text;
 use super::harness::usage::Meter;
 use crate::cli::failure::{Failure, Outcome};
+use crate::cli::progress::Progress;
 use crate::dds::Hub;
 use crate::node::observer::Observer;
 use crate::node::site::Site;
@@ -27,6 +29,7 @@ const OWN_DOMAIN: u16 = 29;
 /// Time for discovery and a few beacons.
 const LISTEN: Duration = Duration::from_millis(700);
 const PATIENCE: Duration = Duration::from_secs(30);
+const BAR_WIDTH: usize = 30;
 const POLL: Duration = Duration::from_millis(20);
 
 pub(super) struct Rig<'a> {
@@ -37,17 +40,15 @@ pub(super) struct Rig<'a> {
     replicas: Vec<Child>,
     folder: Option<TempDir>,
     hubs: Vec<Hub>,
-    bar: ProgressBar,
+    title: String,
 }
 
 impl<'a> Rig<'a> {
     pub(super) fn new(arguments: &'a Arguments, title: &str) -> Outcome<Self> {
-        let domain = match arguments.common.domains.is_empty() && !arguments.running {
+        let domain = match arguments.common.places.all.is_empty() && !arguments.running {
             true => OWN_DOMAIN,
             false => arguments.common.domain()?,
         };
-        let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}");
-        let bar = ProgressBar::new(0).with_style(style.expect("the template is fixed"));
         Ok(Self {
             arguments,
             text: Arc::new(Text::new(arguments.size as usize)),
@@ -55,7 +56,7 @@ impl<'a> Rig<'a> {
             replicas: Vec::new(),
             folder: None,
             hubs: Vec::new(),
-            bar: bar.with_message(title.to_owned()),
+            title: title.to_owned(),
         })
     }
 
@@ -123,6 +124,12 @@ impl<'a> Rig<'a> {
                         .iter()
                         .map(|name| format!("--interface={name}")),
                 )
+                .args(
+                    common
+                        .security
+                        .iter()
+                        .flat_map(|folder| [Path::new("--security"), folder]),
+                )
                 .arg("--data")
                 .arg(folder.path().join(id))
                 .env("REVENGE_LOG", "revenge=error")
@@ -135,7 +142,8 @@ impl<'a> Rig<'a> {
 
     /// A participant of its own, which reaches the others only over DDS.
     pub(super) async fn hub(&mut self) -> Outcome<Hub> {
-        let hub = Hub::open(self.domain, &self.arguments.common.interfaces).await?;
+        let common = &self.arguments.common;
+        let hub = Hub::open(self.domain, &common.interfaces, common.security()?).await?;
         self.hubs.push(hub.clone());
         Ok(hub)
     }
@@ -196,13 +204,13 @@ impl<'a> Rig<'a> {
         load: &Load,
         run: Run,
     ) -> impl Future<Output = Outcome<Figures>> + use<> {
-        let bar = self.bar.clone();
-        bar.set_length(load.items);
-        async move {
-            run.finish(|done| bar.set_position(done))
-                .await
-                .map_err(Failure::Failed)
-        }
+        let (title, items) = (self.title.clone(), load.items);
+        let mut progress = Progress::new(false);
+        let show = move |done: u64| {
+            let bar = "#".repeat((done * BAR_WIDTH as u64 / items) as usize);
+            progress.show(|_| Some(format!("{title} [{bar:BAR_WIDTH$}] {done}/{items}")));
+        };
+        run.finish(show).map_err(Failure::Failed)
     }
 
     /// `kill -9`.
@@ -213,7 +221,6 @@ impl<'a> Rig<'a> {
     }
 
     pub(super) async fn close(mut self) {
-        self.bar.finish_and_clear();
         join_all(self.hubs.iter().map(Hub::close)).await;
         join_all(self.replicas.iter_mut().map(Child::kill)).await;
     }

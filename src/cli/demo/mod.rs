@@ -77,14 +77,13 @@ async fn present(
         stage.start(role)?;
     }
     let sites = [
-        Site::Domain(Hub::open(home, &[]).await?),
-        Site::Domain(Hub::open(away, &[]).await?),
+        Site::Domain(Hub::open(home, &[], None).await?),
+        Site::Domain(Hub::open(away, &[], None).await?),
     ];
     let by_hand = server.is_some() && duration.is_none();
     if let Some(server) = server {
         let address = server.start(Subject {
             role: http::Role::Demo(Arc::<Stage>::clone(stage)),
-            domain: home,
             sites: sites.to_vec(),
         })?;
         narrator.say(

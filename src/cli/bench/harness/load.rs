@@ -144,7 +144,7 @@ impl Run {
     }
 
     /// Waits for the end, and tells `progress` how many items are done meanwhile.
-    pub(crate) async fn finish(mut self, progress: impl Fn(u64)) -> Fallible<Figures> {
+    pub(crate) async fn finish(mut self, mut progress: impl FnMut(u64)) -> Fallible<Figures> {
         let mut tallies = Vec::new();
         let (mut total, mut moved_at) = (0, Instant::now());
         loop {

@@ -11,7 +11,6 @@ const MAX_TURNS_MISSED: u32 = 16;
 pub(crate) struct Lanes<T> {
     lanes: [Lane<T>; 4],
     byte_limit: usize,
-    dropped: u64,
 }
 
 struct Lane<T> {
@@ -27,11 +26,7 @@ impl<T> Lanes<T> {
             bytes: 0,
             turns_missed: 0,
         });
-        Self {
-            lanes,
-            byte_limit,
-            dropped: 0,
-        }
+        Self { lanes, byte_limit }
     }
 
     /// Drops `value` if its lane is full. An empty lane takes any weight, or it could never pass.
@@ -43,7 +38,6 @@ impl<T> Lanes<T> {
             Some(Priority::Basic) => 3,
         }];
         if !lane.entries.is_empty() && lane.bytes + weight > self.byte_limit {
-            self.dropped += 1;
             return;
         }
         lane.bytes += weight;
@@ -75,11 +69,6 @@ impl<T> Lanes<T> {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.lanes.iter().all(|lane| lane.entries.is_empty())
-    }
-
-    /// How many values found their lane full.
-    pub(crate) fn dropped(&self) -> u64 {
-        self.dropped
     }
 }
 
@@ -123,7 +112,6 @@ mod tests {
         lanes.push(Some(Basic), 1, "dropped");
         lanes.push(Some(Gold), 60, "gold");
         lanes.push(Some(Gold), 40, "fits");
-        assert_eq!(lanes.dropped(), 1);
         assert_eq!(drain(&mut lanes), ["gold", "fits", "oversized"]);
     }
 

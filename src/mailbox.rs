@@ -51,7 +51,7 @@ impl Mailbox {
         self.lanes().is_empty()
     }
 
-    /// Never waits: a packet whose lane is full is dropped and counted.
+    /// Never waits: a packet whose lane is full is dropped.
     pub(crate) fn push(&self, packet: Packet) {
         let (priority, weight) = (packet.message.priority(), packet.message.weight());
         self.lanes().push(
@@ -79,11 +79,6 @@ impl Mailbox {
             }
             self.shared.arrival.notified().await;
         }
-    }
-
-    /// How many packets found their lane full.
-    pub(crate) fn dropped(&self) -> u64 {
-        self.lanes().dropped()
     }
 
     fn lanes(&self) -> MutexGuard<'_, Lanes<Packet>> {

@@ -115,6 +115,7 @@ impl Common {
 
     async fn open(&self, places: &[Place], role: Option<Role>) -> Outcome<Vec<Site>> {
         Place::check(places).map_err(Failure::Usage)?;
+        let security = self.security()?;
         let mut sites = Vec::new();
         for place in places {
             let domain = match place {
@@ -126,7 +127,7 @@ impl Common {
                 }
             };
             sites.push(Site::Domain(
-                Hub::open_lenient(domain, &self.interfaces, self.security()?).await?,
+                Hub::open_lenient(domain, &self.interfaces, security.clone()).await?,
             ));
         }
         check_welcome(&sites).await?;

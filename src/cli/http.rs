@@ -25,11 +25,20 @@ pub(super) struct Http {
 }
 
 impl Http {
+    pub(super) fn is_wanted(&self) -> bool {
+        self.http.is_some()
+    }
+
     /// Takes the address, if one is asked for, so that a command fails before it starts anything.
-    pub(super) fn bind(&self) -> Outcome<Option<Server>> {
+    pub(super) fn bind(&self, secure: bool) -> Outcome<Option<Server>> {
         let Some(address) = self.http else {
             return Ok(None);
         };
+        if secure && !(address.ip().is_loopback() && self.http_token.is_some()) {
+            return Err(Failure::usage(
+                "HTTP is not encrypted, so with --security it needs a loopback address and REVENGE_HTTP_TOKEN",
+            ));
+        }
         let guard = Guard::new(address.ip(), self.http_token.as_deref()).map_err(Failure::Usage)?;
         let server = Server::bind(address, guard).map_err(|error| {
             Failure::Failed(format!(

@@ -130,16 +130,16 @@ pub(super) struct Listen {
     #[arg(long, value_name = "IP:PORT", env = "REVENGE_LISTEN")]
     pub(super) listen: Option<SocketAddr>,
     /// The most connections in all
-    #[arg(long, value_name = "N", default_value_t = 4096, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(long, value_name = "N", requires = "listen", default_value_t = 4096, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     max_connections: usize,
     /// The most connections of one peer, which is the name in a credential
-    #[arg(long, value_name = "N", default_value_t = 64, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(long, value_name = "N", requires = "listen", default_value_t = 64, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     peer_connections: usize,
     /// Slow a peer to this many bytes a second, each way
-    #[arg(long, value_name = "SIZE", default_value = "50MB", value_parser = rate)]
+    #[arg(long, value_name = "SIZE", requires = "listen", default_value = "50MB", value_parser = rate)]
     peer_rate: u64,
     /// Slow a peer to this many messages a second
-    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u64).range(20..))]
+    #[arg(long, value_name = "N", requires = "listen", default_value_t = 10_000, value_parser = clap::value_parser!(u64).range(20..))]
     peer_messages: u64,
 }
 

@@ -10,7 +10,7 @@ use super::stop::Stop;
 use crate::keys::credential::Role;
 use crate::link::Gateway;
 use crate::node::relay;
-use crate::node::site::Site;
+use crate::node::site::{Place, Site};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -35,11 +35,20 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
              or one domain with --connect or --listen",
         ));
     }
+    if !common.places.all.is_empty()
+        && common.places.all.iter().all(Place::is_link)
+        && http.is_wanted()
+    {
+        return Err(Failure::usage("--http needs a relay with a --domain"));
+    }
     common.check_profile()?;
-    let server = http.bind()?;
+    let server = http.bind(common.security.is_some())?;
     let sites = common.sites(Role::Relay).await?;
     let gateway = listen.gateway(&common.links, &sites)?;
-    http::serve(server, crate::http::Role::Relay, &sites)?;
+    // News over HTTP goes through the first, and a relay's credential lets none through a link.
+    let mut shown = sites.clone();
+    shown.sort_by_key(|site| site.hub().is_none());
+    http::serve(server, crate::http::Role::Relay, &shown)?;
     let relaying = tokio::spawn(async move {
         let copying = OptionFuture::from(sites.first_chunk().map(relay::run));
         let serving = OptionFuture::from(gateway.as_ref().map(Gateway::run));

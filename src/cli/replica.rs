@@ -96,7 +96,10 @@ impl Arguments {
 pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let (config, domain) = (arguments.config()?, arguments.common.domain()?);
     arguments.common.check_profile()?;
-    let (server, role) = (arguments.http.bind()?, Role::Replica(config.id));
+    let (server, role) = (
+        arguments.http.bind(arguments.common.security.is_some())?,
+        Role::Replica(config.id),
+    );
     let default_folder = || format!("revenge-data/domain-{domain}/replica-{}", config.id).into();
     let folder = arguments.data.clone().unwrap_or_else(default_folder);
     let members = config.members.clone();
@@ -122,7 +125,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
 
 /// Keeps a forgotten `--members` from turning one member into a lone replica that acks by itself.
 fn note_members(folder: &Path, members: &[ReplicaId], by_default: bool) -> Outcome {
-    let file = folder.join("members");
+    let file = folder.join(crate::store::MEMBERS_FILE);
     let noted = fs::read_to_string(&file).unwrap_or_default();
     let listed = members
         .iter()

@@ -18,7 +18,7 @@ use crate::protocol::survey::{ReplicaState, Status};
 
 /// After the first beacon, time for the relays to be heard as well,
 const SETTLE: Duration = Duration::from_millis(300);
-/// and for a member that is slow to discover us.
+/// and for a member that is slow to discover us, or to tell all that it holds.
 const STRAGGLERS: Duration = Duration::from_millis(1200);
 const WATCH_PERIOD: Duration = Duration::from_secs(1);
 
@@ -107,7 +107,7 @@ async fn listen(observer: &Observer, timeout: Duration) {
         let enough = if replicas.is_empty() {
             started.elapsed() >= timeout
         } else {
-            let wait = if replicas.iter().all(|r| r.alive) {
+            let wait = if replicas.iter().all(|r| r.behind.is_some()) {
                 SETTLE
             } else {
                 STRAGGLERS

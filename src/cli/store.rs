@@ -23,11 +23,18 @@ pub(super) enum Command {
 }
 
 pub(super) fn run(command: Command) -> Outcome {
-    let (data, checked, result) = match &command {
-        Command::Verify { data } => (data, data, store::verify(data)),
-        Command::Backup { data, target } => (data, target, store::back_up(data, target)),
+    let (subject, checked, result) = match &command {
+        Command::Verify { data } => (
+            format!("the data folder {}", data.display()),
+            data,
+            store::verify(data),
+        ),
+        Command::Backup { data, target } => {
+            let subject = format!("backing up {} into {}", data.display(), target.display());
+            (subject, target, store::back_up(data, target))
+        }
     };
-    let failed = |error| Failure::Failed(format!("the data folder {}: {error}", data.display()));
+    let failed = |error| Failure::Failed(format!("{subject}: {error}"));
     let verified = result.map_err(failed)?;
     let items = counted(verified.items, "item");
     let journals = counted(verified.journals as u64, "journal");

@@ -280,6 +280,7 @@ impl Inventor {
             delivered: self.number(),
             behind: self.number(),
             missed_deadlines: self.number(),
+            mismatches: self.number(),
             name: self.text(),
         }
     }

@@ -109,20 +109,22 @@ fn add_site(families: &mut Families, domain: &str, chronicle: &Chronicle) {
                 ("replica_sinks", "Sinks in its partition.", replica.sinks.into()),
                 ("replica_items", "Items in its store.", replica.items),
                 ("replica_store_bytes", "The size of those items.", replica.bytes),
-                ("replica_lag_items", "Items that another replica holds and it lacks.", replica.behind),
+                ("replica_lag_items", "Items that another replica holds and it lacks.", replica.behind.unwrap_or(0)),
                 ("replica_uptime_seconds", "Time since it started.", replica.uptime_seconds),
                 ("replica_undecodable_samples_total", "DDS samples that it dropped as unreadable.", replica.undecodable),
             ]);
         }
     }
-    for relay in &state.relays {
-        let peer = ("peer", label(&relay.to));
-        families.add(&[domain, peer], &[("relays_connected", "Relays with a writable replica on each side.", relay.connected.into())]);
-        let ways = [("in", relay.behind_in, relay.copied_in), ("out", relay.behind_out, relay.copied_out)];
-        for (way, lag, copied) in ways {
+    for (far, [inward, outward]) in &chronicle.crossings.totals {
+        let (peer, relays) = (("peer", label(far)), state.relays.iter().filter(|relay| relay.to == *far));
+        let connected = relays.clone().filter(|relay| relay.connected).count() as u64;
+        families.add(&[domain, peer], &[("relays_connected", "Relays with a writable replica on each side.", connected)]);
+        let working = relays.filter(|relay| !relay.standby);
+        let lags = (working.clone().map(|relay| relay.behind_in).max(), working.map(|relay| relay.behind_out).max());
+        for (way, lag, copied) in [("in", lags.0, *inward), ("out", lags.1, *outward)] {
             families.add(&[domain, peer, ("direction", way)], &[
-                ("relay_lag_items", "Items that working relays have yet to copy.", if relay.standby { 0 } else { lag }),
-                ("relay_copied_items_total", "Items that the running relays have copied.", copied),
+                ("relay_lag_items", "Items that working relays have yet to copy.", lag.unwrap_or(0)),
+                ("relay_copied_items_total", "Items that relays copied while this process listened.", copied),
             ]);
         }
     }

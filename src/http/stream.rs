@@ -153,6 +153,7 @@ fn describe(notice: &Notice) -> Value {
             json!({ "kind": "dropped", "id": id, "receipt": receipt.to_string() })
         }
         Notice::DeadlineMissed { .. } => json!({ "kind": "deadline-missed" }),
+        Notice::SlowSource { source, .. } => json!({ "kind": "slow-source", "source": source }),
         Notice::Disconnected { .. } => json!({ "kind": "disconnected" }),
         Notice::Reconnected => json!({ "kind": "reconnected" }),
         _ => json!({ "kind": "other" }),

@@ -49,9 +49,7 @@ impl Sender {
                 let Some((ticket, frame)) = lock(&self.outbox).pop(Instant::now(), window) else {
                     break held_until;
                 };
-                if ticket.is_news() {
-                    bytes.spend(ticket.weight);
-                }
+                bytes.spend(ticket.weight);
                 crossing.push(async move {
                     send(connection, ticket, &frame).await;
                     ticket

@@ -179,7 +179,9 @@ fn tell_changes(domain: u16, old: &Beacon, new: &Beacon) {
     {
         info!("replica {peer} is heard");
     }
-    match (old.serving && !old.quorum, new.serving && !new.quorum) {
+    // Members that start together take a moment to meet.
+    let is_short = |beacon: &Beacon| beacon.serving && !beacon.quorum && beacon.uptime_ms >= 2000;
+    match (is_short(old), is_short(new)) {
         (false, true) => warn!(
             "no majority of the members {:?}: writes are refused",
             new.members

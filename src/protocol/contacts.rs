@@ -176,7 +176,7 @@ impl fmt::Display for Obstacle {
         match self {
             Self::NoReplica => f.write_str(
                 "no replica is heard; start one with `revenge replica`, \
-                 or check --domain and --interface",
+                 or check --domain, --interface and --security",
             ),
             Self::NoMajority { heard, members } => write!(
                 f,

@@ -221,6 +221,8 @@ pub(crate) struct Renew {
     /// Items that its replica holds and it has not read.
     pub(crate) behind: u64,
     pub(crate) missed_deadlines: u64,
+    /// How often it met a source that offers a longer deadline than it asks for.
+    pub(crate) mismatches: u64,
     pub(crate) name: String,
 }
 

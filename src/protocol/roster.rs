@@ -26,6 +26,13 @@ pub(crate) struct Seen {
     heard_at: Moment,
 }
 
+impl Seen {
+    /// Where there are many journals, each beacon names only some.
+    pub(crate) fn is_fully_known(&self) -> bool {
+        self.heads.len() >= self.beacon.journals as usize
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Roster {
     pub(crate) patience: Duration,
@@ -103,8 +110,7 @@ impl Roster {
             return;
         }
         for seen in self.replicas.values_mut() {
-            let fully_known = seen.heads.len() >= seen.beacon.journals as usize;
-            seen.lagging = fully_known && !seen.heads.covers(&self.lag_target);
+            seen.lagging = seen.is_fully_known() && !seen.heads.covers(&self.lag_target);
         }
         // What only a cut-off replica holds is no measure for the rest.
         let any_quorum = self.alive(now).any(|seen| seen.beacon.quorum);

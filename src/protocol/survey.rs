@@ -62,8 +62,8 @@ pub(crate) struct ReplicaState {
     pub(crate) sinks: u32,
     pub(crate) items: u64,
     pub(crate) bytes: u64,
-    /// Items that another replica holds and this one does not.
-    pub(crate) behind: u64,
+    /// Items that another replica holds and this one does not. Unset until all have told all that they hold.
+    pub(crate) behind: Option<u64>,
     pub(crate) writable: bool,
     pub(crate) uptime_seconds: u64,
     pub(crate) undecodable: u64,
@@ -113,9 +113,8 @@ impl Survey {
 
     /// How many items the domain has ever stored, if a live replica has told all its heads.
     pub(crate) fn items_ever(&self, now: Now) -> Option<u64> {
-        let fully_known = |seen: &Seen| seen.heads.len() >= seen.beacon.journals as usize;
         let total = || Heads::default().lacks(&self.roster.all_heads(now));
-        self.roster.alive(now).any(fully_known).then(total)
+        self.roster.alive(now).any(Seen::is_fully_known).then(total)
     }
 
     pub(crate) fn snapshot(&self, now: Now) -> Snapshot {
@@ -167,9 +166,17 @@ impl Survey {
         let Some(Seen { beacon, heads, .. }) = self.roster.get(now, id) else {
             return dead;
         };
-        let fully_known = heads.len() >= beacon.journals as usize;
+        let fully_known = self.roster.alive(now).all(Seen::is_fully_known);
         // Against the beacons before, or steady traffic would always show as a lag.
-        let others = self.roster.alive(now).flat_map(|s| s.previous.heads.iter());
+        let others = self.roster.alive(now).flat_map(|seen| {
+            let is_whole = seen.previous.heads.len() >= seen.previous.journals as usize;
+            if is_whole {
+                &seen.previous.heads
+            } else {
+                &seen.heads
+            }
+            .iter()
+        });
         ReplicaState {
             alive: true,
             coordinator: Some(beacon.coordinator).filter(|&id| id != 0),
@@ -177,11 +184,7 @@ impl Survey {
             sinks: beacon.sinks,
             items: beacon.items,
             bytes: beacon.bytes,
-            behind: if fully_known {
-                heads.lacks(&others.collect())
-            } else {
-                0
-            },
+            behind: fully_known.then(|| heads.lacks(&others.collect())),
             writable: beacon.writable,
             uptime_seconds: beacon.uptime_ms / 1000,
             undecodable: beacon.undecodable,
@@ -200,7 +203,7 @@ impl Survey {
                 troubles.push(format!("replica {id} is a member, and is not heard"));
                 continue;
             };
-            if *lagging && *behind > 0 {
+            if *lagging && let Some(behind @ 1..) = behind {
                 troubles.push(format!(
                     "replica {id} is {behind} items behind, and is catching up"
                 ));
@@ -222,9 +225,14 @@ impl Survey {
             );
         }
         if snapshot.coordinator.is_none() && !snapshot.replicas.is_empty() {
-            troubles.push(
-                "the replicas do not agree on a live coordinator; news still flows".to_owned(),
-            );
+            let comfort = if snapshot.is_writable() {
+                "; news still flows"
+            } else {
+                ""
+            };
+            troubles.push(format!(
+                "the replicas do not agree on a live coordinator{comfort}"
+            ));
         }
         for RelayState { to, .. } in snapshot.relays.iter().filter(|relay| !relay.connected) {
             troubles.push(format!(

@@ -21,6 +21,8 @@ pub(crate) use verify::{Scrubber, back_up, verify};
 pub(crate) use writer::Writer;
 
 const FILE: &str = "store.db";
+/// The `--members` that the folder last served with.
+pub(crate) const MEMBERS_FILE: &str = "members";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StoreError {

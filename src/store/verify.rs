@@ -11,7 +11,7 @@ use rusqlite::Connection;
 use rusqlite::backup::{Backup, StepResult};
 
 use super::reader::{Reader, damage};
-use super::{DiskEvent, FILE, StoreError};
+use super::{DiskEvent, FILE, MEMBERS_FILE, StoreError};
 use crate::protocol::replica::shelf::{Damage, Shelf};
 
 const STEP_ROWS: usize = 64;
@@ -41,7 +41,11 @@ fn check_after(reader: &Reader, row: u64) -> Result<Option<u64>, StoreError> {
 
 /// Reads all of the store in this folder.
 pub(crate) fn verify(folder: &Path) -> Result<Verified, StoreError> {
-    let reader = Reader::open(&folder.join(FILE))?;
+    verify_file(&folder.join(FILE))
+}
+
+fn verify_file(file: &Path) -> Result<Verified, StoreError> {
+    let reader = Reader::open(file)?;
     reader.check_structure("1")?;
     let recovered = {
         let _snapshot = reader.connection.unchecked_transaction()?;
@@ -68,15 +72,22 @@ pub(crate) fn back_up(folder: &Path, target: &Path) -> Result<Verified, StoreErr
         return Err(io::Error::new(io::ErrorKind::AlreadyExists, message).into());
     }
     fs::create_dir_all(target)?;
-    let partial = tempfile::NamedTempFile::new_in(target)?;
-    let mut copy = Connection::open(partial.path())?;
+    // Only a sound copy gets the name of a store.
+    let scratch = tempfile::tempdir_in(target)?;
+    let partial = scratch.path().join(FILE);
+    let mut copy = Connection::open(&partial)?;
     if Backup::new(&reader.connection, &mut copy)?.step(-1)? != StepResult::Done {
         return Err(io::Error::other("the store is busy; try again").into());
     }
     copy.close().map_err(|(_, error)| error)?;
-    partial.persist(&file).map_err(|e| e.error)?.sync_all()?;
+    File::open(&partial)?.sync_all()?;
+    let verified = verify_file(&partial)?;
+    if folder.join(MEMBERS_FILE).exists() {
+        fs::copy(folder.join(MEMBERS_FILE), target.join(MEMBERS_FILE))?;
+    }
+    fs::rename(partial, file)?;
     File::open(target)?.sync_all()?;
-    verify(target)
+    Ok(verified)
 }
 
 /// Reads the whole store slowly, over and over, to find damage while the peers can still mend it.

@@ -98,7 +98,7 @@ fn both_sides_publish_apart_and_converge_and_a_wiped_domain_refills() {
     };
     let mut published = vec![burst(&near, "near"), burst(&far, "far")];
     published[0].assert_reached(&sink);
-    let _relay = near.relay_to(&far);
+    let mut relay = near.relay_to(&far);
     published[1].assert_reached(&sink);
 
     (1..=3).for_each(|id| far.wipe(id));
@@ -114,6 +114,10 @@ fn both_sides_publish_apart_and_converge_and_a_wiped_domain_refills() {
         status["relays"][0]["behind_out"] == 0
     });
     assert_eq!(status["relays"][0]["to"], format!("domain {}", far.number));
+    relay.kill();
+    near.await_status("word of the lost relay", |status| {
+        status["troubles"].to_string().contains("has fallen silent")
+    });
 }
 
 #[test]

@@ -10,16 +10,24 @@ import time
 from cyclonedds.domain import DomainParticipant
 from wire import Ack, News, reader, take, writer
 
+# Replicas do not slow a writer down, so it must not run far ahead of its acks.
+WINDOW = 1000
+PATIENCE_SECONDS = 90
+
+if len(sys.argv) < 2:
+    sys.exit(__doc__)
 domain = DomainParticipant(int(sys.argv[1]))
 acks = reader(domain, "revenge/news/acks", Ack)
 out = writer(domain, "revenge/news/in", News, reliable="best-effort" not in sys.argv)
 sent = 0
+room = threading.Semaphore(WINDOW)
 
 
 def send() -> None:
     global sent
     for line in sys.stdin:
         story, headline, body = (line.rstrip("\r\n").split("\t", 2) + ["", ""])[:3]
+        room.acquire()
         out.write(News(id=story, headline=headline, body=body, trust=50, source="cyclone"))
         sent += 1
 
@@ -33,6 +41,7 @@ sender.start()
 # The topic carries every writer's acks, and may repeat one.
 acked: set[int] = set()
 replicas = 0
+moved_at = time.monotonic()
 while sender.is_alive() or len(acked) < sent:
     matched = min(len(out.get_matched_subscriptions()), len(acks.get_matched_publications()))
     if matched != replicas:
@@ -41,5 +50,11 @@ while sender.is_alive() or len(acked) < sent:
     for ack in take(acks):
         if bytes(ack.writer) == out.guid.bytes and ack.number not in acked:
             acked.add(ack.number)
+            room.release()
+            moved_at = time.monotonic()
             print(ack.id, ack.version, ack.outcome.name, ack.reason, sep="\t", flush=True)
+    if len(acked) >= sent:
+        moved_at = time.monotonic()
+    elif time.monotonic() - moved_at > PATIENCE_SECONDS:
+        sys.exit(f"{sent - len(acked)} items got no ack; send them again under the same ids")
     time.sleep(0.02)

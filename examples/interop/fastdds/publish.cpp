@@ -6,6 +6,9 @@
 
 #include "wire.hpp"
 
+// Replicas do not slow a writer down, so it must not run far ahead of its acks.
+constexpr size_t WINDOW = 1000;
+
 int main(int argc, char** argv) {
   if (argc < 2) {
     std::cerr << "usage: publish DOMAIN [best-effort]\n";
@@ -27,10 +30,11 @@ int main(int argc, char** argv) {
   };
   for (; replicas == 0; rest()) count_replicas();
 
-  std::atomic<size_t> sent = 0;
+  std::atomic<size_t> sent = 0, answered = 0;
   std::atomic<bool> sending = true;
   std::thread sender([&] {
     for (std::string line; std::getline(std::cin, line); sent++) {
+      while (sent >= answered + WINDOW) rest();
       News news;
       std::istringstream fields(line);
       std::getline(fields, news.id(), '\t');
@@ -50,6 +54,7 @@ int main(int argc, char** argv) {
     for (const auto& ack : take<Ack>(acks)) {
       bool ours = std::memcmp(ack.writer().data(), &out->guid(), ack.writer().size()) == 0;
       if (ours && acked.insert(ack.number()).second) {
+        answered++;
         std::cout << ack.id() << '\t' << ack.version() << '\t' << outcomes[ack.outcome()] << '\t'
                   << ack.reason() << std::endl;
       }

@@ -16,11 +16,6 @@ impl Controls for Stage {
             ([0, 1].map(running), troupe.is_running(Role::Relay))
         };
         let heard = self.heard();
-        let pauses = heard
-            .ledger
-            .deliveries
-            .iter()
-            .map(|pause| pause.longest.as_millis() as u64);
         json!({
             "open": heard.open,
             "replicas": replicas,
@@ -28,7 +23,7 @@ impl Controls for Stage {
             "mobile": { "name": SINKS[MOBILE].0, "site": heard.mobile_site },
             "sinks": SINKS.len(),
             "totals": heard.totals(),
-            "pause_ms": pauses.max(),
+            "pause_ms": heard.ledger.longest_delivery_pause().as_millis() as u64,
         })
     }
 

@@ -83,13 +83,10 @@ impl Ledger {
 
     pub(super) fn deliver(&mut self, now: Instant, sink: usize, item: &Printed) {
         self.deliveries[sink].end(now);
-        let (key, withdrawn) = (
-            (item.id.clone(), item.version),
-            item.status != Status::Usable,
-        );
+        let key = (item.id.clone(), item.version);
         let had = self
             .had
-            .entry(self.hasher.hash_one((&key, withdrawn)))
+            .entry(self.hasher.hash_one((&key, item.status as u8)))
             .or_default();
         if *had & (1 << sink) != 0 {
             self.counted.repeated += 1;
@@ -100,15 +97,31 @@ impl Ledger {
         if self.holders(&key) == ALL {
             self.owed.remove(&key);
         }
-        if withdrawn || item.version > 1 {
+        if item.status != Status::Usable || item.version > 1 {
             let below = &mut self.outdated.entry(key.0).or_default()[sink];
             *below = item.version.max(*below);
         }
     }
 
     fn holders(&self, key: &(String, u32)) -> Sinks {
-        let had = |withdrawn| self.had.get(&self.hasher.hash_one((key, withdrawn)));
-        had(false).unwrap_or(&0) | had(true).unwrap_or(&0)
+        let statuses = [Status::Usable, Status::Withheld, Status::Canceled].into_iter();
+        let had =
+            statuses.filter_map(|status| self.had.get(&self.hasher.hash_one((key, status as u8))));
+        had.fold(0, |all, sinks| all | sinks)
+    }
+
+    /// The longest that any sink has waited for a line, or is waiting.
+    pub(super) fn longest_delivery_pause(&self) -> Duration {
+        let longest = |pause: &Pause| {
+            pause
+                .longest
+                .max(pause.last.map_or(Duration::ZERO, |at| at.elapsed()))
+        };
+        self.deliveries
+            .iter()
+            .map(longest)
+            .max()
+            .unwrap_or_default()
     }
 
     pub(super) fn forget_pauses(&mut self) {
@@ -147,6 +160,22 @@ mod tests {
             version,
             ..Printed::default()
         }
+    }
+
+    #[test]
+    fn a_hold_and_a_cancellation_of_one_version_are_no_repeat() {
+        let mut ledger = Ledger::default();
+        for status in [Status::Usable, Status::Withheld, Status::Canceled] {
+            ledger.deliver(
+                Instant::now(),
+                0,
+                &Printed {
+                    status,
+                    ..printed("a", 1)
+                },
+            );
+        }
+        assert_eq!(ledger.totals(|_| true).repeated, 0);
     }
 
     #[test]

@@ -48,7 +48,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
-    let server = arguments.http.bind()?;
+    let server = arguments.http.bind(false)?;
     let feeds = tokio::select! {
         feeds = news::read_feeds(&arguments.inputs) => feeds?,
         () = stop.asked() => return Ok(()),

@@ -169,11 +169,10 @@ impl Show {
         self.until_news_flows(Instant::now()).await?;
         let (acks, delivery) = {
             let ledger = &self.stage.heard().ledger;
-            let sinks = ledger
-                .deliveries
-                .iter()
-                .map(|pause| pause.longest.as_millis());
-            (ledger.acks.longest.as_millis(), sinks.max().unwrap_or(0))
+            (
+                ledger.acks.longest.as_millis(),
+                ledger.longest_delivery_pause().as_millis(),
+            )
         };
         self.narrator.say(
             Voice::Good,

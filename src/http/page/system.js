@@ -5,7 +5,6 @@ import { clock, counted, h, number } from "./dom.js";
 const CHART_SECONDS = 60;
 /** Sinks report once a second, each at its own moment, so rates are taken over a few samples. */
 const SMOOTHING = 3;
-const TIMELINE_LENGTH = 100;
 
 export function totals({ totals: counts, sinks, pause_ms }) {
   const tile = (name, value, note, tone = "") =>
@@ -119,7 +118,7 @@ function chart(name, unit, series) {
 export function timeline(sites) {
   const happenings = sites.flatMap(({ name, timeline: own }) => own.map((happening) => ({ name, ...happening })));
   happenings.sort((a, b) => b.at - a.at || b.number - a.number);
-  return happenings.slice(0, TIMELINE_LENGTH).map(({ name, number: serial, at, kind, what, cause, times }) =>
+  return happenings.map(({ name, number: serial, at, kind, what, cause, times }) =>
     h(`li.${kind}`, { "data-key": `${name} ${serial}` },
       clock(at),
       h("div", {},

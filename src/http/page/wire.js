@@ -37,13 +37,16 @@ async function read() {
   const { signal } = reading;
   const topics = byId("topics").value.split(",").map((topic) => ["topic", topic.trim()]);
   const query = new URLSearchParams([...topics, ["min-trust", byId("trust").value || 0], ["last", STORIES], ["name", "dashboard"]]);
-  stories.clear();
-  stale = true;
   let lastId = null;
   while (!signal.aborted) {
     let note = "The wire is interrupted. It will resume where it stopped.";
     try {
       for await (const { event, data, id } of events(`api/news?${query}`, lastId, signal)) {
+        // The old stories stay until the new stream opens, which takes a majority.
+        if (lastId === null) {
+          stories.clear();
+          stale = true;
+        }
         lastId = id;
         hear(event, JSON.parse(data));
       }

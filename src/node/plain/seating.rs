@@ -100,6 +100,7 @@ impl Seating<'_> {
             delivered: 0,
             behind: 0,
             missed_deadlines: 0,
+            mismatches: 0,
             name: join.sink.clone(),
         };
         if replica == beacon.id || beacon.hears.contains(&replica) {

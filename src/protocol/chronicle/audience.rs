@@ -54,6 +54,11 @@ impl Audience {
             let cause = "it prefers this domain, or lost its last; it brought its cursor";
             timeline.note(now, Kind::Roam, what, cause);
         }
+        if state.mismatches > known.as_ref().map_or(0, |seat| seat.state.mismatches) {
+            let what = format!("sink {name:?} has a QoS mismatch");
+            let cause = "a source offers a longer DEADLINE than it asks for";
+            timeline.note(now, Kind::Trouble, what, cause);
+        }
         if let Some(seat) = known {
             joined_at = joined_at.or(seat.joined_at);
             let from = seat.state.replica;

@@ -2,6 +2,7 @@
 
 pub(crate) mod audience;
 mod changes;
+mod crossings;
 #[cfg(test)]
 mod tests;
 pub(crate) mod timeline;
@@ -13,6 +14,7 @@ use serde::Serialize;
 
 use self::audience::Audience;
 use self::changes::Changes;
+use self::crossings::Crossings;
 use self::timeline::Timeline;
 use super::address::{Address, Channel, ReplicaId};
 use super::machine::{Action, Effect, Machine, Outbox, Side};
@@ -40,6 +42,7 @@ pub(crate) struct Sample {
 pub(crate) struct Chronicle {
     pub(crate) survey: Survey,
     pub(crate) audience: Audience,
+    pub(crate) crossings: Crossings,
     pub(crate) timeline: Timeline,
     pub(crate) samples: VecDeque<Sample>,
     /// Items that reached the domain while we listened.
@@ -61,6 +64,7 @@ impl Chronicle {
         Self {
             survey: Survey::new(now),
             audience: Audience::default(),
+            crossings: Crossings::default(),
             timeline: Timeline::default(),
             samples: VecDeque::new(),
             stored: 0,
@@ -80,9 +84,13 @@ impl Chronicle {
             self.high_water = Some(known.max(before));
         }
         let snapshot = self.survey.snapshot(now);
-        let lags = (snapshot.replicas.iter().map(|replica| replica.behind))
-            .chain(snapshot.relays.iter().map(|relay| relay.behind_in))
-            .chain(self.audience.sinks().map(|sink| sink.behind));
+        self.crossings.review(&snapshot.relays);
+        let lags = (snapshot
+            .replicas
+            .iter()
+            .filter_map(|replica| replica.behind))
+        .chain(snapshot.relays.iter().map(|relay| relay.behind_in))
+        .chain(self.audience.sinks().map(|sink| sink.behind));
         if self.samples.len() >= SAMPLES {
             self.samples.pop_front();
         }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::timeline::Kind;
 use super::*;
-use crate::protocol::message::{Beacon, Join, JoinCause, Renew};
+use crate::protocol::message::{Beacon, Join, JoinCause, RelayBeacon, Renew};
 
 struct Scene {
     now: Now,
@@ -80,6 +80,7 @@ fn sink(replica: ReplicaId) -> Renew {
         delivered: 0,
         behind: 0,
         missed_deadlines: 0,
+        mismatches: 0,
         name: "desk".to_owned(),
     }
 }
@@ -146,4 +147,44 @@ fn what_repeats_is_told_once() {
         (Kind::Roam, "roamed in, to replica 2"),
     ]);
     assert_eq!(scene.chronicle.timeline.latest[1].times, 19);
+}
+
+#[test]
+fn a_mismatch_is_told_and_a_crowd_buries_no_election() {
+    let mut scene = Scene::new();
+    for _ in 0..2 {
+        scene.hear(Message::Renew(Renew {
+            mismatches: 1,
+            ..sink(3)
+        }));
+    }
+    scene.expect(&[(Kind::Trouble, "a longer DEADLINE")]);
+    for _ in 0..500 {
+        scene.hear(Message::Leave);
+        scene.hear(join(JoinCause::Roamed, 2));
+    }
+    let latest = &scene.chronicle.timeline.latest;
+    assert_eq!((latest.len(), latest[0].kind), (100, Kind::Election));
+}
+
+#[test]
+fn what_relays_copied_stays_counted_when_they_go() {
+    let mut scene = Scene::new();
+    for (id, copied_in) in [(1, 100), (1, 107), (2, 0), (2, 3)] {
+        for _ in 0..20 {
+            scene.hear(Message::RelayBeacon(Arc::new(RelayBeacon {
+                id: id << 32,
+                far: "domain 2".to_owned(),
+                connected: true,
+                standby: false,
+                behind_in: 0,
+                behind_out: 0,
+                copied_in,
+                copied_out: 0,
+            })));
+            scene.beacons(1, &[1, 2, 3], |_| {});
+        }
+    }
+    scene.beacons(30, &[1, 2, 3], |_| {});
+    assert_eq!(scene.chronicle.crossings.totals["domain 2"], [10, 0]);
 }

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use crate::protocol::time::{Moment, Now, WallTime};
 
-const LENGTH: usize = 200;
-/// The same thing again within this time is counted, so that no flood buries an election.
+const LENGTH: usize = 100;
+/// The same thing again within this time is only counted.
 const SAME_OCCASION: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -23,7 +23,7 @@ pub(crate) enum Kind {
     Roam,
     Deadline,
     Relay,
-    /// What a replica complains of, such as a QoS mismatch.
+    /// What a replica complains of, or a QoS mismatch.
     Trouble,
 }
 
@@ -40,6 +40,13 @@ impl Kind {
         Self::Relay,
         Self::Trouble,
     ];
+
+    fn is_of_a_sink(self) -> bool {
+        matches!(
+            self,
+            Self::Failover | Self::Rebalance | Self::Roam | Self::Deadline
+        )
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -78,7 +85,10 @@ impl Timeline {
         }
         let number = self.latest.back().map_or(1, |last| last.number + 1);
         if self.latest.len() >= LENGTH {
-            self.latest.pop_front();
+            // What one sink did is forgotten first, so that a crowd buries no election.
+            let mut older = self.latest.iter().take(LENGTH * 3 / 4);
+            let oldest = older.position(|happening| happening.kind.is_of_a_sink());
+            self.latest.remove(oldest.unwrap_or(0));
         }
         self.latest.push_back(Happening {
             number,

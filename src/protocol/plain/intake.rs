@@ -107,9 +107,10 @@ impl Intake {
         }
     }
 
-    /// The others would only say the same.
+    /// Every replica refuses, as the coordinator may have just died. That one of the others has no
+    /// room says nothing of the item.
     fn turn_away(&mut self, ack: Ack) {
-        if self.coordinates {
+        if self.coordinates || ack.outcome == AckOutcome::Refused {
             self.acks.push(ack);
         }
     }

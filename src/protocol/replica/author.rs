@@ -6,13 +6,13 @@ use std::sync::Arc;
 use super::log::Log;
 use super::stories::{Refusal, Verdict};
 use super::trust::{SourceList, Standing};
-use crate::Priority;
-use crate::protocol::batch::{Batch, Entry, Fate};
+use crate::protocol::batch::{Batch, Entry, FINAL_VERSION, Fate};
 use crate::protocol::journal::{Heads, JournalId};
 use crate::protocol::message::{Outcome, Submit};
 use crate::protocol::recent::Recent;
 use crate::protocol::record::Record;
 use crate::protocol::time::{Now, WallTime};
+use crate::{Priority, Status};
 
 /// A session that has been through more journals than this starts its list afresh.
 const MAX_REPEATED: usize = 16;
@@ -197,12 +197,32 @@ fn judge(
     if item.id.is_empty() {
         return Err("it has no id".to_owned());
     }
-    let verdict = log.stories.judge(&entry, session, revises);
-    // A duplicate changes nothing, so two sources may carry the same feed.
-    if let Some(standing) = standing
-        && !matches!(verdict, Ok(Verdict::Held { .. }))
-    {
-        entry.signer = standing.claim(&item.id, log.stories.signer(entry.story))?;
+    let mut verdict = log.stories.judge(&entry, session, revises);
+    if let Some(standing) = standing {
+        let (owner, latest) = (
+            log.stories.signer(entry.story),
+            log.stories.latest_version(entry.story),
+        );
+        let claim = standing.claim(&item.id, owner);
+        if let Ok(Verdict::Held { known, .. }) = verdict {
+            // A duplicate changes nothing, so two sources may carry the same feed. But an unsigned
+            // copy that came first must not keep a story from being verified.
+            let is_current = entry.version == 0 && latest == Some(known.version);
+            if let Ok(signer @ 1..) = claim
+                && let Some(version) = known.version.checked_add(1).filter(|&v| v < FINAL_VERSION)
+                && (owner == 0 && is_current && entry.status == Status::Usable)
+            {
+                (entry.signer, verdict) = (signer, Ok(Verdict::New { version }));
+            }
+        } else {
+            entry.signer = claim?;
+            if entry.signer == 0 && latest.is_none() && entry.status != Status::Usable {
+                return Err(format!(
+                    "{:?} is unknown here, so only a signed source may withdraw it",
+                    item.id
+                ));
+            }
+        }
     }
     match verdict {
         Ok(verdict) => Ok((entry, verdict)),

@@ -9,6 +9,7 @@ mod locating;
 pub(crate) mod log;
 mod peers;
 mod reading;
+mod relays;
 pub(crate) mod shelf;
 pub(crate) mod stories;
 pub(crate) mod trust;
@@ -23,6 +24,7 @@ use self::delivery::Delivery;
 use self::ingest::Ingest;
 use self::log::{Log, Retention};
 use self::peers::Peers;
+use self::relays::Relays;
 use self::shelf::{Damage, Write};
 use self::trust::SourceList;
 use super::address::{Address, Channel, ReplicaId};
@@ -65,10 +67,11 @@ pub(crate) struct Replica {
     copies: Copies,
     delivery: Delivery,
     balance: Balance,
+    relays: Relays,
     /// Some member's disk has moved on since waiting relays were last looked at.
     commits_moved: bool,
     disk_error: Option<String>,
-    /// What the driver wants operators to know, by subject.
+    /// What operators should know, by subject.
     pub(crate) troubles: BTreeMap<&'static str, Vec<String>>,
     pub(crate) undecodable: u64,
     /// The latest that was sent.
@@ -112,6 +115,7 @@ impl Replica {
             copies: Copies::new(&mut rng),
             delivery: Delivery::default(),
             balance: Balance::new(config.id),
+            relays: Relays::default(),
             commits_moved: false,
             disk_error: None,
             troubles: BTreeMap::new(),
@@ -201,6 +205,7 @@ impl Replica {
             Message::Ping(bytes) => self.out.reply(from, Message::Pong(bytes.clone())),
             Message::Pull(pull) => self.delivery.pull(now, from, pull),
             Message::Renew(state) => self.balance.renew(now, from, state),
+            Message::RelayBeacon(beacon) => self.relays.hear(now, beacon),
             Message::Leave => self.balance.leave(from),
             Message::Join(join) => {
                 self.balance.renew(now, from, &join.state);
@@ -218,6 +223,10 @@ impl Replica {
                 self.out.reply(from, Message::Fetched(batch));
             }
             Message::Submit(submit) if self.is_writable() => {
+                if submit.seal.is_some() && self.ingest.author.sources.is_none() {
+                    let trouble = "it has taken signed news unverified, as it has no --sources";
+                    self.troubles.insert("seals", vec![trouble.to_owned()]);
+                }
                 self.ingest.submit(now, from, submit, &mut self.out);
             }
             Message::Offer(offer) if self.is_foreign(offer) => self.take_offer(now, from, offer),
@@ -271,6 +280,9 @@ impl Replica {
             self.election.tick();
         }
         self.balance.expire(now);
+        // All replicas hear the same relays, so one tells of them.
+        let lost = Some(self.relays.troubles(now)).filter(|_| self.coordinates());
+        self.troubles.insert("relays", lost.unwrap_or_default());
         self.send_beacon(now);
         if self.coordinates() {
             let fit = self.fit_replicas(now);

@@ -149,6 +149,11 @@ impl Stories {
             version: entry.version,
             origin: origin(session, entry.number),
         };
+        // A story stays with whoever signed it, whatever unsigned versions it has.
+        let signer = match entry.signer {
+            0 => self.signer(entry.story),
+            signer => signer,
+        };
         let slot = (self.noted % WINDOW) as u32;
         self.noted += 1;
         if self.ring.len() < WINDOW {
@@ -159,15 +164,24 @@ impl Stories {
             }
             self.ring[slot as usize] = known;
         }
-        if let Some(signer) = self.signers.get_mut(slot as usize) {
-            *signer = entry.signer;
-        } else if entry.signer != 0 {
-            self.signers.resize(slot as usize, 0);
-            self.signers.push(entry.signer);
-        }
+        self.set_signer(slot as usize, signer);
         if let Some(older) = self.latest.insert(&self.ring, slot) {
             self.by_version.insert(&self.ring, older);
             self.by_digest.insert(&self.ring, older);
+            if self.signer(entry.story) == 0
+                && let Some(latest) = self.latest.slot(&self.ring, (entry.story, 0))
+            {
+                self.set_signer(latest, signer);
+            }
+        }
+    }
+
+    fn set_signer(&mut self, slot: usize, signer: u64) {
+        if let Some(held) = self.signers.get_mut(slot) {
+            *held = signer;
+        } else if signer != 0 {
+            self.signers.resize(slot, 0);
+            self.signers.push(signer);
         }
     }
 
@@ -184,8 +198,16 @@ impl Stories {
         }
     }
 
-    /// The signer of the story's latest version, or 0.
+    pub(super) fn latest_version(&self, story: u64) -> Option<u32> {
+        let latest = self.latest.get(&self.ring, (story, 0));
+        latest.map(|known| known.version)
+    }
+
+    /// Whose story it is, or 0.
     pub(super) fn signer(&self, story: u64) -> u64 {
+        if self.signers.is_empty() {
+            return 0;
+        }
         let slot = self.latest.slot(&self.ring, (story, 0));
         slot.and_then(|slot| self.signers.get(slot).copied())
             .unwrap_or(0)

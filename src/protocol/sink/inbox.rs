@@ -68,6 +68,7 @@ pub(crate) struct Inbox {
     deadline_at: Option<Moment>,
     pub(super) delivered: u64,
     pub(super) missed_deadlines: u64,
+    pub(super) mismatches: u64,
 }
 
 impl Inbox {
@@ -86,6 +87,7 @@ impl Inbox {
             deadline_at: None,
             delivered: 0,
             missed_deadlines: 0,
+            mismatches: 0,
         }
     }
 
@@ -295,6 +297,7 @@ impl Inbox {
         let key = crc32fast::hash(item.source.as_bytes()).into();
         if self.slow_sources.get(key).is_none() {
             self.slow_sources.touch(key, || ());
+            self.mismatches += 1;
             let source = item.source.clone();
             self.tell(Notice::SlowSource {
                 source,

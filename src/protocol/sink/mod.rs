@@ -212,6 +212,7 @@ impl Sink {
             delivered: self.inbox.delivered,
             behind: self.behind(now),
             missed_deadlines: self.inbox.missed_deadlines,
+            mismatches: self.inbox.mismatches,
             name: self.name.clone(),
         };
         let (channel, message, period) = match self.joining {

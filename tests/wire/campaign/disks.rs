@@ -236,6 +236,8 @@ fn the_author_of_later_news_rejoins_from_an_old_backup() {
     store(&["backup", &data, &backup]).exits(0);
     publish(&cluster, 100..200);
     await_level(&cluster, 200);
+    let forgetful = cluster.spawn(&["replica", "--id=3", "--data", &backup]);
+    forgetful.exits(1).assert_told("last served with --members");
 
     cluster.wipe(3);
     fs::rename(backup, data).unwrap();

@@ -145,3 +145,14 @@ fn what_cannot_be_held_or_stored_is_answered() {
     assert!(acks.iter().all(|ack| ack.outcome == AckOutcome::Unknown));
     assert!(coordinator.intake.is_idle());
 }
+
+#[test]
+fn a_refusal_does_not_depend_on_the_coordinator() {
+    let mut other = Member::new(2);
+    let invalid = News {
+        id: "x".repeat(9000),
+        ..News::default()
+    };
+    other.hear([1], &invalid);
+    assert_eq!(other.intake.acks[0].outcome, AckOutcome::Refused);
+}

@@ -81,6 +81,7 @@ pub(super) fn messages() -> Vec<Message> {
         delivered: 2,
         behind: 3,
         missed_deadlines: 4,
+        mismatches: 5,
         name: "sink".to_owned(),
     };
     let pulled = Pulled {

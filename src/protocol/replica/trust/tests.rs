@@ -89,6 +89,10 @@ impl Bench {
     fn submit(&self, seed: Option<u8>, number: u64, id: &str, status: Status) -> Submit {
         let mut item = Item::new(format!("News {number}")).with_id(id);
         item.status = status;
+        self.submit_item(seed, number, item)
+    }
+
+    fn submit_item(&self, seed: Option<u8>, number: u64, item: Item) -> Submit {
         let record = Record::new(item, self.now.wall).encode();
         let mut submit = Submit {
             session: 7,
@@ -196,4 +200,41 @@ fn no_other_sender_can_enter_a_signed_session() {
         .iter()
         .map(|b| b.session == first.own_session());
     assert!(sessions.eq([true, false, false, true]));
+}
+
+#[test]
+fn an_unsigned_sender_that_comes_first_gains_no_hold_on_a_signed_story() {
+    let mut bench = Bench::new();
+    let mut early = Item::new("Early").with_id("outbid");
+    early.version = 9;
+    bench.send(&bench.submit_item(None, 1, early.clone()));
+    early.version = 1;
+    assert_eq!(
+        bench.send(&bench.submit_item(Some(1), 1, early)),
+        Outcome::Stored(1)
+    );
+    bench.refuses(
+        &bench.submit(None, 2, "outbid", Status::Canceled),
+        "belongs to desk",
+    );
+
+    let copied = Item::new("The same").with_id("copied");
+    bench.send(&bench.submit_item(None, 3, copied.clone()));
+    assert_eq!(
+        bench.send(&bench.submit_item(Some(1), 2, copied.clone())),
+        Outcome::Stored(2)
+    );
+    assert_eq!(
+        bench.send(&bench.submit_item(Some(2), 1, copied)),
+        Outcome::Duplicate(2)
+    );
+    bench.refuses(
+        &bench.submit(None, 4, "copied", Status::Usable),
+        "belongs to desk",
+    );
+
+    bench.refuses(
+        &bench.submit(None, 5, "unused", Status::Canceled),
+        "only a signed source",
+    );
 }

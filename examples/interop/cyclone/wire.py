@@ -70,7 +70,7 @@ class Position(IdlStruct, typename="revenge::Position"):
 @dataclass
 @final
 class Ack(IdlStruct, typename="revenge::Ack"):
-    writer: array[uint8, 16]  # type: ignore[valid-type]
+    writer: array[uint8, 16]
     number: uint64
     id: str
     version: uint32

@@ -17,8 +17,8 @@ use crate::{Priority, Status};
 
 /// A narrow filter may read this many times its budget, before others get their turn.
 const SCAN_FACTOR: usize = 2;
-/// Reading a row takes about as long as sending this many bytes.
-const ROW_COST: usize = 256;
+/// However small they are, more rows than this would hold up writes and beacons.
+const MAX_ROWS: usize = 512;
 
 #[derive(Debug)]
 pub(super) struct Reading {
@@ -86,7 +86,7 @@ impl Reading {
         let mut queue = BinaryHeap::new();
         let mut labels = Vec::new();
         let mut to_look_up: Vec<_> = journals.collect();
-        let (start, mut scanned) = (self.gathered, 0);
+        let (start, mut scanned, mut rows) = (self.gathered, 0, 0);
         loop {
             for journal in to_look_up.drain(..) {
                 let (read, floor) = (self.pull.cursor.get(journal), log.floors.get(journal));
@@ -103,12 +103,12 @@ impl Reading {
             let Some(Reverse((_, at))) = queue.pop() else {
                 return Ok(());
             };
-            if self.gathered - start > share || scanned > share * SCAN_FACTOR {
+            if self.gathered - start > share || scanned > share * SCAN_FACTOR || rows == MAX_ROWS {
                 self.more = true;
                 return Ok(());
             }
             let batch = log.load(&labels[at])?;
-            scanned += batch.weight() + ROW_COST;
+            (scanned, rows) = (scanned + batch.weight(), rows + 1);
             // What it follows may be held back as uncommitted.
             if batch.continues(&self.pull.cursor) {
                 self.add(self.select(now, log, &batch));

@@ -4,6 +4,7 @@ use crate::support::{Cluster, Domain};
 
 #[test]
 fn measures_replicas_of_its_own_and_leaves_nothing_behind() {
+    let _cores = crate::support::hog();
     let (domain, folder) = (Domain::reserve(), tempfile::tempdir().unwrap());
     let bench = domain.run(&[
         "bench",

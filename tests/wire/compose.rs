@@ -144,6 +144,7 @@ fn await_received(sink: &Process, site: &str, count: usize) {
 
 #[test]
 fn every_acked_item_reaches_both_sinks_once_through_kills_cuts_and_moves() {
+    let _cores = crate::support::hog();
     let project = match Project::new() {
         Ok(project) => project,
         Err(lacking) => return skip(lacking),

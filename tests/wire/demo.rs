@@ -48,6 +48,7 @@ pub fn leftovers(folder: &TempDir) -> (usize, usize) {
 
 #[test]
 fn the_coordinator_dies_a_sink_roams_and_an_untidy_feed_arrives_whole() {
+    let _cores = crate::support::hog();
     let feed = [
         r#"{"id": "a", "headline": "Twice"}"#,
         r#"{"id": "a", "headline": "Twice"}"#,
@@ -85,6 +86,7 @@ fn the_coordinator_dies_a_sink_roams_and_an_untidy_feed_arrives_whole() {
 
 #[test]
 fn a_killed_demo_leaves_no_process_and_no_file() {
+    let _cores = crate::support::hog();
     let folder = TempDir::new().unwrap();
     let mut demo = demo(&folder, &["--duration=1h"]);
     await_said(&demo, "publishes made-up stories");

@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::support::{Cluster, Traffic};
 
 fn each_replica_dies_in_turn(election: &str) {
+    let _cores = crate::support::hog();
     let mut cluster = Cluster::start(3, &["--election", election]);
     let sinks: Vec<_> = (0..6).map(|_| cluster.subscribe(&[])).collect();
     cluster.await_replicas("sinks", &[2, 2, 2]);
@@ -86,6 +87,7 @@ fn all_die_at_once_and_one_loses_its_store_under_invitation() {
 
 #[test]
 fn a_frozen_and_a_dead_sink_hold_up_no_other() {
+    let _cores = crate::support::hog();
     let cluster = Cluster::start(1, &[]);
     let [frozen, mut dead, healthy] = [(); 3].map(|()| cluster.subscribe(&[]));
     let traffic = Traffic::start(&cluster, "news", 500);

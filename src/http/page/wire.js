@@ -64,6 +64,8 @@ function hear(event, value) {
     return;
   }
   const earlier = stories.get(value.id);
+  // Withdrawals pass every filter, but one means nothing here without its story.
+  if (value.status !== "usable" && !earlier && byId("topics").value.trim()) return;
   // A withdrawal need carry no text, so the row keeps the story's own.
   const story = value.status !== "usable" && earlier ? { ...earlier, status: value.status } : summary(value);
   stories.set(value.id, story);

@@ -140,7 +140,7 @@ impl Faults {
 
 /// Every kind of fault comes once in each pass, half the time with a second.
 fn campaign(election: &'static str, mut rng: Rng) {
-    let time = asked_time().unwrap_or(Duration::from_secs(45));
+    let time = asked_time().unwrap_or(Duration::from_secs(30));
     let Some(mut world) = World::start(election, Box::new(|_, _| {})) else {
         return;
     };

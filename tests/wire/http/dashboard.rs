@@ -13,6 +13,7 @@ const TOKEN: &[(&str, &str)] = &[("Authorization", "Bearer open sesame")];
 
 #[test]
 fn a_visitor_logs_in_presses_the_buttons_and_reads_markup_as_text() {
+    let _cores = crate::support::hog();
     let Some(browser) = Browser::start() else {
         return;
     };

@@ -64,12 +64,23 @@ def newer():
         out.get_matched_subscriptions() and all(r.get_matched_publications() for r in readers)
     ):
         time.sleep(0.02)
-    for item in (news, news, replace(news, body="Other"), replace(news, trust=200)):
+
+    def write(item):
         values = {field.name: getattr(item, field.name) for field in fields(item)}
         out.write(longer(**values | {"extras": [wire.Extra("mood", "calm")], "appended": "new"}))
+
+    # That we have matched the partition's writer does not say that it has matched us.
+    probes = 0
+    while not wire.take(back):
+        write(wire.News(headline="Probe"))
+        probes += 1
+        time.sleep(0.1)
+    for item in (news, news, replace(news, body="Other"), replace(news, trust=200)):
+        write(item)
     while True:
         for ack in wire.take(acks):
-            print(ack.number, ack.outcome.name, ack.reason, flush=True)
+            if ack.number > probes:
+                print(ack.number - probes, ack.outcome.name, ack.reason, flush=True)
         for delivery in wire.take(back):
             print("came back", "whole" if delivery.item == news else delivery, file=sys.stderr)
         time.sleep(0.02)

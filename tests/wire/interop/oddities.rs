@@ -43,7 +43,7 @@ fn misfits_are_named_with_the_policy_at_fault() {
 fn every_field_of_a_newer_writer_arrives_and_bad_items_are_refused() {
     let Some(_) = Vendor::cyclone() else { return };
     let cluster = Cluster::start(1, &[]);
-    let sink = cluster.subscribe(&[]);
+    let sink = cluster.subscribe(&["sport"]);
     let writer = oddity(&cluster, "newer");
     writer.await_lines(4);
     let mut acks = writer.lines();

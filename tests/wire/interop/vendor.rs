@@ -36,6 +36,7 @@ impl Vendor {
         let build = Path::new(env!("CARGO_TARGET_TMPDIR")).join("fastdds");
         let lock = File::create(build.with_extension("lock")).unwrap();
         lock.lock().unwrap();
+        let _cores = crate::support::hog();
         let made = Command::new("make")
             .args(["-j2", "-C", &format!("{EXAMPLES}/fastdds")])
             .arg(format!("BUILD={}", build.display()))

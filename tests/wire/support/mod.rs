@@ -7,6 +7,7 @@ mod traffic;
 
 use std::fmt::Debug;
 use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, Domain};
@@ -29,6 +30,12 @@ pub fn eventually<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, 
             Err(_) => std::thread::sleep(Duration::from_millis(10)),
         }
     }
+}
+
+/// Keeps apart the tests that each need most of two cores. Hold it for as long as the test runs.
+pub fn hog() -> MutexGuard<'static, ()> {
+    static CORES: Mutex<()> = Mutex::new(());
+    CORES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Says that the test is skipped for want of something. In CI that is a failure.

@@ -4,6 +4,7 @@
 
 pub(crate) mod edge;
 mod error;
+mod farewell;
 mod frame;
 mod hub;
 mod interface;

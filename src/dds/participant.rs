@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, UdpSocket};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
 use bytes::Bytes;
@@ -18,6 +18,7 @@ use rustdds::{
     RTPSEntity, RepresentationIdentifier, StatusEvented, Subscriber, Timestamp, TopicKind,
 };
 
+use super::farewell;
 use super::frame::TYPE_NAME;
 use super::interface::Attachment;
 use super::pace::Medium;
@@ -54,6 +55,11 @@ pub(super) struct Participant {
     pub(super) medium: Medium,
     /// Whether newcomers' announcements pass this participant by.
     pub(super) is_obscure: bool,
+    /// Whether it needs a `farewell`, which DDS Security would not accept.
+    is_deaf_to_itself: bool,
+    /// Since the last farewell, or the start.
+    has_new_reliable_endpoints: AtomicBool,
+    farewells: AtomicU32,
     discovery: Arc<Bell>,
     pump: Arc<AtomicWaker>,
     /// Last, to repeat the participant's farewell.
@@ -88,6 +94,9 @@ impl Participant {
                 Medium::LAN
             },
             is_obscure: loopback_only && dds.participant_id() >= ANNOUNCED_ON_LOOPBACK,
+            is_deaf_to_itself: loopback_only && security.is_none(),
+            has_new_reliable_endpoints: AtomicBool::new(true),
+            farewells: AtomicU32::new(0),
             discovery: Bell::new(&pump),
             dds,
             pump,
@@ -97,11 +106,30 @@ impl Participant {
 
     /// Whether a new participant would get one of the numbers that newcomers announce to.
     pub(super) fn could_leave_obscurity(&self) -> bool {
-        // The discovery port of a participant, by the RTPS specification's default mapping.
-        let port = |number| 7410 + 250 * self.dds.domain_id() + 2 * number;
         self.is_obscure
-            && (0..ANNOUNCED_ON_LOOPBACK)
-                .any(|number| UdpSocket::bind((Ipv4Addr::LOCALHOST, port(number))).is_ok())
+            && (0..ANNOUNCED_ON_LOOPBACK).any(|number| {
+                UdpSocket::bind((Ipv4Addr::LOCALHOST, self.discovery_port(number))).is_ok()
+            })
+    }
+
+    /// By the RTPS specification's default mapping.
+    fn discovery_port(&self, participant: u16) -> u16 {
+        7410 + 250 * self.dds.domain_id() + 2 * participant
+    }
+
+    /// Call it a while after endpoints were made, as rustdds matches them on another thread.
+    pub(super) fn unmatch_itself(&self) {
+        if self.is_deaf_to_itself
+            && self
+                .has_new_reliable_endpoints
+                .swap(false, Ordering::Relaxed)
+        {
+            let number = self.farewells.fetch_add(1, Ordering::Relaxed) + 1;
+            let port = self.discovery_port(self.dds.participant_id());
+            if let Err(error) = farewell::send(self.dds.guid(), port, number) {
+                log::debug!("cannot reach our own participant: {error}");
+            }
+        }
     }
 
     /// rustdds ends its two threads when a wait is interrupted, as it is when a stopped process
@@ -115,12 +143,14 @@ impl Participant {
     }
 
     pub(super) fn writer(&self, topic: Topic) -> CreateResult<DataWriter> {
+        (self.has_new_reliable_endpoints).fetch_or(topic.is_reliable(), Ordering::Relaxed);
         let qos = self.qos(topic, topic.is_reliable().then_some(RELIABLE_WINDOW));
         self.publisher
             .create_datawriter_no_key(&self.topic(topic)?, Some(qos))
     }
 
     pub(super) fn reader(&self, topic: Topic) -> CreateResult<Reader> {
+        (self.has_new_reliable_endpoints).fetch_or(topic.is_reliable(), Ordering::Relaxed);
         let created = Timestamp::now();
         let dds = self
             .subscriber

@@ -139,6 +139,7 @@ impl Session {
     }
 
     pub(super) fn sweep(&mut self, prepared: &HashSet<Topic>, now: Instant) {
+        self.participant.unmatch_itself();
         self.recent.trim(now);
         self.writers.sweep(&self.participant, prepared, now);
     }

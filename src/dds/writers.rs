@@ -49,6 +49,8 @@ struct Writer {
     used: Instant,
     skips: usize,
     bytes: usize,
+    /// A reader that never acknowledges has filled its reliable window.
+    is_full: bool,
     /// Made a sweep ahead, so that readers know it when it takes over.
     successor: Option<DataWriter>,
 }
@@ -188,7 +190,8 @@ impl Writers {
             let bulky = writer.bytes > BULKY_BYTES && now >= writer.used + IDLE;
             if let Some(successor) = writer.successor.take() {
                 *writer = Writer::new(successor, writer.created, now);
-            } else if !topic.is_reliable() && (bulky || writer.skips > MAX_SKIPS) {
+            } else if writer.is_full || !topic.is_reliable() && (bulky || writer.skips > MAX_SKIPS)
+            {
                 writer.successor = create(participant, topic);
             }
         }
@@ -231,6 +234,7 @@ impl Writers {
         let size = frame.len();
         if let Err(error) = writer.dds.write_with_options(frame, options.build()) {
             log::debug!("dropped a frame on {}: {error}", topic.name());
+            writer.is_full = true;
             return 0;
         }
         writer.used = now;
@@ -262,6 +266,7 @@ impl Writer {
             used,
             skips: 0,
             bytes: 0,
+            is_full: false,
             successor: None,
         }
     }

@@ -61,7 +61,9 @@ fn duration(load: &Load) -> Duration {
 
 /// The source connects to the stream's leader, which is its best case.
 async fn plain(cluster: &Cluster, load: &Load, sinks: usize) -> Outcome<Figures> {
-    let source = Pipelined(cluster.connect(0).await?);
+    // The connection must outlast the sending, for the last acks.
+    let connection = cluster.connect(0).await?;
+    let source = Pipelined(connection.clone());
     let mut readers = Vec::new();
     for sink in 0..sinks {
         readers.push(bodies(cluster.connect(sink).await?).await?);

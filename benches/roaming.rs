@@ -139,7 +139,9 @@ fn report(what: &str, mut times: Vec<Duration>) {
 
 fn both_in_reach() {
     let _wire = Wire::start(|site, arguments| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_revenge"));
+        let mut command = Command::new(
+            std::env::var_os("REVENGE_BINARY").unwrap_or(env!("CARGO_BIN_EXE_revenge").into()),
+        );
         command.env_clear().args(arguments).args(domain_flags(site));
         command
     });

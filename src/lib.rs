@@ -25,6 +25,8 @@ mod protocol;
 mod qos;
 #[cfg(test)]
 mod sim;
+#[cfg(test)]
+mod skip;
 mod store;
 
 #[doc(hidden)]

@@ -132,3 +132,9 @@ async fn a_sink_roams_fifty_times_and_loses_and_repeats_nothing() {
     }
     published.assert_among(ids);
 }
+
+#[test]
+fn the_readme_shows_the_example_that_is_compiled() {
+    let example = include_str!("../../examples/hello.rs");
+    assert!(include_str!("../../README.md").contains(example));
+}

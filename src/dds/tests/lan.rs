@@ -31,9 +31,7 @@ fn enter_namespace() -> bool {
         .args(["sh", "-ec", "ip link; nft list ruleset"])
         .output();
     if !probe.is_ok_and(|output| output.status.success()) {
-        let needs = "needs root, unshare, ip and nft";
-        assert!(std::env::var_os("CI").is_none(), "{needs}");
-        eprintln!("skipped: {needs}");
+        crate::skip::skip("root, unshare, ip and nft");
         return false;
     }
     let output = isolated()

@@ -47,8 +47,7 @@ fn utf16(text: &str) -> Vec<u8> {
 fn samples() -> Option<PathBuf> {
     let folder = std::env::var_os("REVENGE_SAMPLES");
     if folder.is_none() {
-        assert!(std::env::var_os("CI").is_none(), "CI needs REVENGE_SAMPLES");
-        eprintln!("skipped: REVENGE_SAMPLES is not set");
+        crate::skip::skip("REVENGE_SAMPLES");
     }
     folder.map(PathBuf::from)
 }

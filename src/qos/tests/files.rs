@@ -57,8 +57,7 @@ fn the_example_in_the_docs_means_what_they_say() {
 #[test]
 fn other_vendors_files_load_with_the_right_values() {
     let Some(samples) = std::env::var_os("REVENGE_SAMPLES") else {
-        assert!(std::env::var_os("CI").is_none(), "set REVENGE_SAMPLES");
-        return eprintln!("skipped: REVENGE_SAMPLES is not set");
+        return crate::skip::skip("REVENGE_SAMPLES");
     };
     let folder = PathBuf::from(samples).join("qos-xml");
     for entry in std::fs::read_dir(&folder).unwrap() {

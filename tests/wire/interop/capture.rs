@@ -4,42 +4,10 @@ use std::io::Write;
 use std::net::UdpSocket;
 use std::process::Command;
 
-use super::vendor::{Vendor, await_writers, on_loopback, succeeds};
+use super::vendor::{Vendor, await_writers, on_loopback};
 use super::{await_first_ack, await_id, awkward_items};
-use crate::support::{Cluster, Process, eventually, skip};
-
-const INSIDE: &str = "INTEROP_TEST_IN_NAMESPACE";
-/// Without IPv6, the kernel itself sends nothing.
-const NETWORK: &str = "
-    echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6 || true
-    ip link set lo up
-    ip link add lan0 type veth peer name lan0-end
-    ip addr add 10.77.0.1/24 dev lan0
-    ip link set lan0 up
-    ip link set lan0-end up
-    ip route add 224.0.0.0/4 dev lan0
-    exec \"$@\"";
-
-/// Outside, this runs the calling test once more in a namespace of its own.
-fn is_in_namespace() -> bool {
-    if std::env::var_os(INSIDE).is_some() {
-        return true;
-    }
-    if !succeeds("unshare", &["--net", "ip", "link"]) || !succeeds("which", &["tshark"]) {
-        skip("tshark, iproute2 and the right to make network namespaces");
-        return false;
-    }
-    let output = Command::new("unshare")
-        .args(["--net", "sh", "-ec", NETWORK, "sh"])
-        .arg(std::env::current_exe().unwrap())
-        .args(["--exact", std::thread::current().name().unwrap()])
-        .env(INSIDE, "1")
-        .output()
-        .unwrap();
-    let report = String::from_utf8_lossy(&output.stdout);
-    assert!(report.contains("test result: ok. 1 passed"), "{report}");
-    false
-}
+use crate::support::isolation::isolate;
+use crate::support::{Cluster, Process, eventually};
 
 fn packets_sent_on_lan() -> u64 {
     let table = std::fs::read_to_string("/proc/thread-self/net/dev").unwrap();
@@ -65,7 +33,7 @@ fn exchange_news(start: impl Fn(&str, &[&str]) -> Process) {
 }
 
 pub fn rtps_is_well_formed_and_stays_on_loopback(vendor: &Vendor) {
-    if !is_in_namespace() {
+    if !isolate("tshark --version") {
         return;
     }
     let folder = tempfile::tempdir().unwrap();
@@ -116,7 +84,7 @@ pub fn rtps_is_well_formed_and_stays_on_loopback(vendor: &Vendor) {
 }
 
 pub fn a_lan_is_used_when_named(vendor: &Vendor) {
-    if !is_in_namespace() {
+    if !isolate("tshark --version") {
         return;
     }
     let cluster = Cluster::start(1, &["--interface", "lan0"]);

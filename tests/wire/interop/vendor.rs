@@ -14,7 +14,7 @@ pub enum Vendor {
     FastDds(PathBuf),
 }
 
-pub fn succeeds(program: &str, arguments: &[&str]) -> bool {
+fn succeeds(program: &str, arguments: &[&str]) -> bool {
     let output = Command::new(program).args(arguments).output();
     output.is_ok_and(|output| output.status.success())
 }

@@ -3,6 +3,8 @@
 mod cluster;
 pub mod isolation;
 mod process;
+#[path = "../../../src/skip.rs"]
+mod skip;
 mod traffic;
 
 use std::fmt::Debug;
@@ -12,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, Domain};
 pub use process::{Process, revenge};
+pub use skip::skip;
 pub use traffic::Traffic;
 
 /// Only a failing test waits this long.
@@ -36,12 +39,6 @@ pub fn eventually<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, 
 pub fn hog() -> MutexGuard<'static, ()> {
     static CORES: Mutex<()> = Mutex::new(());
     CORES.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Says that the test is skipped for want of something. In CI that is a failure.
-pub fn skip(lacking: &str) {
-    assert!(std::env::var_os("CI").is_none(), "CI lacks {lacking}");
-    eprintln!("skipped: this test needs {lacking}");
 }
 
 /// The files of one folder of `REVENGE_SAMPLES`, or none after saying so.

@@ -115,8 +115,7 @@ fn assert_echoes(tools: &str, probe: &str, build: &str) {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     if !run(probe, folder).status.success() {
-        assert!(std::env::var_os("CI").is_none(), "CI lacks {tools}");
-        return eprintln!("skipped: this test needs {tools}");
+        return crate::skip::skip(tools);
     }
     let built = run(build, folder);
     assert!(built.status.success(), "{built:?}");

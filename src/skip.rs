@@ -1,0 +1,12 @@
+//! For tests that lack a tool. `tests/wire` compiles it too.
+
+use std::io::Write;
+
+/// Says that the test is skipped for want of something. In CI that is a failure.
+pub fn skip(lacking: &str) {
+    assert!(std::env::var_os("CI").is_none(), "CI lacks {lacking}");
+    // The harness would hide what `eprintln!` prints in a test that passes.
+    let test = std::thread::current();
+    let test = test.name().unwrap_or("a test");
+    writeln!(std::io::stderr(), "skipped: {test} needs {lacking}").ok();
+}

@@ -15,11 +15,13 @@ import growth
 import network
 from measuring import JETSTREAM, ROOT, Results, machine_ticks
 from plot import plot
+from protection import protection
 
 ISOLATED = "REVENGE_BENCH_ISOLATED"
 PARTS = {
     "comparison": comparison.compare,
     "features": comparison.features,
+    "protection": protection,
     "pipes": growth.pipes,
     "store": growth.store,
     "batching": network.batching,
@@ -31,7 +33,8 @@ PARTS = {
 
 def build() -> None:
     for package in (ROOT, JETSTREAM):
-        subprocess.run(["cargo", "build", "--release", "--locked"], cwd=package, check=True)
+        command = ["cargo", "build", "--release", "--locked", "--all-features"]
+        subprocess.run(command, cwd=package, check=True)
 
 
 def isolate() -> None:

@@ -16,7 +16,7 @@ def ip(commands: str, host: Sequence[str] = ()) -> None:
 
 
 def received(device: str) -> int:
-    _, counters = Path("/proc/net/dev").read_text().split(f" {device}:")
+    _, counters = Path("/proc/net/dev").read_text().split(f"{device}:")
     return int(counters.split()[0])
 
 
@@ -57,8 +57,9 @@ def multicast(results: Results) -> None:
             for process in [stack.enter_context(running(command)) for command in commands]:
                 await_told(process, "is the coordinator")
             sinks = []
+            # The source begins with one item more.
             for host in hosts[4:]:
-                command = [*host, REVENGE, "sub", ON_LAN, "--word=Benchmark", f"--count={items}"]
+                command = [*host, REVENGE, "sub", ON_LAN, "--word=Benchmark", f"--count={items + 1}"]
                 sinks.append(stack.enter_context(running(command)))
                 await_told(sinks[-1], "listening")
             # Sinks pull until the live stream has reached them, and the coordinator moves some.

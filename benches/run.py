@@ -55,6 +55,7 @@ def main() -> None:
         parser.error(f"no such part: {', '.join(unknown)}")
     if arguments.rounds < 1:
         parser.error("--rounds is at least 1")
+    os.environ["PATH"] += ":/usr/sbin"
     for tool in ("nats-server", "ip", "unshare", "nsenter"):
         if not shutil.which(tool):
             sys.exit(f"{tool} is missing; install nats-server, iproute2 and util-linux")

@@ -24,6 +24,7 @@ mod switchboard;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod watchdog;
 mod writers;
 
 pub(crate) use error::{DdsError, MAX_DOMAIN};

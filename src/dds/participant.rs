@@ -6,6 +6,7 @@ use std::net::{Ipv4Addr, UdpSocket};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::task::AtomicWaker;
@@ -25,6 +26,7 @@ use super::pace::Medium;
 use super::repeater::Repeater;
 use super::security::Security;
 use super::topic::Topic;
+use super::watchdog::Watchdog;
 
 /// Samples that a dead reader may leave unacknowledged: 650 a second for its lease of 50 s.
 const RELIABLE_WINDOW: i32 = 32_768;
@@ -32,6 +34,9 @@ const RELIABLE_WINDOW: i32 = 32_768;
 const SMALL_DEPTH: i32 = 256;
 /// On loopback, rustdds announces itself to this many participants of a domain.
 const ANNOUNCED_ON_LOOPBACK: u16 = 12;
+
+/// Making an endpoint takes well under a millisecond.
+const STUCK_AFTER: Duration = Duration::from_secs(3);
 
 pub(super) type DataWriter = no_key::DataWriter<Bytes, Verbatim>;
 
@@ -60,6 +65,7 @@ pub(super) struct Participant {
     /// Since the last farewell, or the start.
     has_new_reliable_endpoints: AtomicBool,
     farewells: AtomicU32,
+    pub(super) watchdog: Watchdog,
     discovery: Arc<Bell>,
     pump: Arc<AtomicWaker>,
     /// Last, to repeat the participant's farewell.
@@ -97,6 +103,7 @@ impl Participant {
             is_deaf_to_itself: loopback_only && security.is_none(),
             has_new_reliable_endpoints: AtomicBool::new(true),
             farewells: AtomicU32::new(0),
+            watchdog: Watchdog::new(STUCK_AFTER),
             discovery: Bell::new(&pump),
             dds,
             pump,
@@ -142,19 +149,20 @@ impl Participant {
         event_loop_ended || self.dds.assert_liveliness().is_err()
     }
 
-    pub(super) fn writer(&self, topic: Topic) -> CreateResult<DataWriter> {
-        (self.has_new_reliable_endpoints).fetch_or(topic.is_reliable(), Ordering::Relaxed);
+    pub(super) fn writer(&self, topic: Topic) -> Result<DataWriter, String> {
         let qos = self.qos(topic, topic.is_reliable().then_some(RELIABLE_WINDOW));
-        self.publisher
-            .create_datawriter_no_key(&self.topic(topic)?, Some(qos))
+        let publisher = self.publisher.clone();
+        self.endpoint(topic, move |topic| {
+            publisher.create_datawriter_no_key(topic, Some(qos))
+        })
     }
 
-    pub(super) fn reader(&self, topic: Topic) -> CreateResult<Reader> {
-        (self.has_new_reliable_endpoints).fetch_or(topic.is_reliable(), Ordering::Relaxed);
-        let created = Timestamp::now();
-        let dds = self
-            .subscriber
-            .create_simple_datareader_no_key(&self.topic(topic)?, Some(self.qos(topic, None)))?;
+    pub(super) fn reader(&self, topic: Topic) -> Result<Reader, String> {
+        let (created, qos) = (Timestamp::now(), self.qos(topic, None));
+        let subscriber = self.subscriber.clone();
+        let dds = self.endpoint(topic, move |topic| {
+            subscriber.create_simple_datareader_no_key(topic, Some(qos))
+        })?;
         Ok(Reader {
             dds,
             created,
@@ -170,7 +178,8 @@ impl Participant {
         // Events can overflow, so they only prompt a look at the whole table.
         while let Poll::Ready(Some(_)) = events.poll_next_unpin(&mut Context::from_waker(&waker)) {}
         let mut readers = HashMap::<_, Vec<_>>::new();
-        for reader in self.dds.discovered_readers() {
+        let dds = self.dds.clone();
+        for reader in self.watchdog.call(move || dds.discovered_readers()).ok()? {
             if let Some(topic) = Topic::from_name(reader.subscription_topic_data.topic_name()) {
                 readers
                     .entry(topic)
@@ -181,13 +190,17 @@ impl Participant {
         Some(readers)
     }
 
-    fn topic(&self, topic: Topic) -> CreateResult<rustdds::Topic> {
-        self.dds.create_topic(
-            topic.name(),
-            TYPE_NAME.to_owned(),
-            &self.qos(topic, None),
-            TopicKind::NoKey,
-        )
+    fn endpoint<T: Send + 'static>(
+        &self,
+        topic: Topic,
+        create: impl FnOnce(&rustdds::Topic) -> CreateResult<T> + Send + 'static,
+    ) -> Result<T, String> {
+        (self.has_new_reliable_endpoints).fetch_or(topic.is_reliable(), Ordering::Relaxed);
+        let (dds, qos) = (self.dds.clone(), self.qos(topic, None));
+        let made = self.watchdog.call(move || {
+            create(&dds.create_topic(topic.name(), TYPE_NAME.to_owned(), &qos, TopicKind::NoKey)?)
+        })?;
+        made.map_err(|error| error.to_string())
     }
 
     fn qos(&self, topic: Topic, window: Option<i32>) -> QosPolicies {

@@ -135,8 +135,24 @@ impl Pump {
 
     async fn leave(&mut self, end: fn(Session)) {
         self.announce.send_replace(None);
+        if self
+            .session
+            .as_ref()
+            .is_some_and(|s| s.participant.watchdog.is_stuck())
+        {
+            self.abandon();
+        }
         if let Some(session) = self.session.take()
             && let Err(error) = spawn_blocking(move || end(session)).await
+        {
+            log::debug!("leaving domain {}: {error}", self.shared.domain);
+        }
+    }
+
+    /// Leaves without waiting.
+    fn abandon(&mut self) {
+        if let Some(session) = self.session.take()
+            && let Err(error) = std::thread::Builder::new().spawn(move || drop(session))
         {
             log::debug!("leaving domain {}: {error}", self.shared.domain);
         }
@@ -273,10 +289,6 @@ impl Drop for Pump {
     /// A session is left only if the runtime stops first, whose thread must not wait for it.
     fn drop(&mut self) {
         self.announce.send_replace(None);
-        if let Some(session) = self.session.take()
-            && let Err(error) = std::thread::Builder::new().spawn(move || drop(session))
-        {
-            log::debug!("leaving domain {}: {error}", self.shared.domain);
-        }
+        self.abandon();
     }
 }

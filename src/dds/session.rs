@@ -157,8 +157,10 @@ impl Session {
     }
 
     pub(super) fn is_broken(&self) -> bool {
-        self.participant
-            .has_lost_a_thread(self.readers.values().next())
+        self.participant.watchdog.is_stuck()
+            || self
+                .participant
+                .has_lost_a_thread(self.readers.values().next())
     }
 
     /// Clients write only to replicas that they hear. If none answers, discovery is stuck half done.

@@ -278,10 +278,11 @@ fn the_promises_hold_for_every_seed() {
     assert!(acked > 0 && delivered > 0);
 }
 
-/// A gap that let later items overtake earlier ones; a pause that orphaned a source.
+/// A gap that let later items overtake earlier ones; a pause that orphaned a source; an item that
+/// was refused and then accepted.
 #[test]
 fn seeds_that_once_failed() {
-    for seed in [372, 1764] {
+    for seed in [372, 1764, 14570] {
         Campaign::new(seed).run();
     }
 }

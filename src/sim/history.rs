@@ -178,8 +178,13 @@ impl History {
         let before = reader
             .latest
             .insert((published.source, item.priority), ticket);
+        // A replica that has the cancellation refuses the item, and another may then accept it late.
+        let cancels =
+            |other: &Published| other.item.id == item.id && other.item.status == Status::Canceled;
         assert!(
-            before < Some(ticket) || self.orphaned,
+            before < Some(ticket)
+                || self.orphaned
+                || self.published[ticket + 1..].iter().any(cancels),
             "promise 3: sink {sink} got {headline} after {}",
             self.published[before.unwrap()].item.headline
         );

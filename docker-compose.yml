@@ -37,20 +37,25 @@ x-relay: &relay
   environment: *both
   networks: [north, south]
 
-# With exec, SIGTERM reaches revenge, which waits for its last acks.
+# On SIGTERM the bulletins end, and revenge waits for its last acks.
 x-source: &source
   <<: *container
   entrypoint:
     - bash
     - -c
     - |
-      bulletins() {
-        local run=$$REVENGE_SOURCE-$$EPOCHSECONDS n=0
-        while ((++n)); do
-          echo "{\"id\": \"$$run-$$n\", \"headline\": \"Bulletin $$run-$$n\"}" || return
-        done
-      }
-      exec revenge pub --json --rate "${REVENGE_RATE:-1}" --timeout 1h < <(bulletins)
+      exec 3> >(exec revenge pub --json --timeout 1h)
+      publisher=$$! run=$$REVENGE_SOURCE-$$EPOCHSECONDS n=0 ms=$$((1000 / ${REVENGE_RATE:-1}))
+      printf -v pause %d.%03d $$((ms / 1000)) $$((ms % 1000))
+      # Reading this only times out, which needs no sleep program.
+      exec 4<> <(:)
+      trap stopped=1 TERM
+      while [ -z "$$stopped" ] && ((++n)); do
+        echo "{\"id\": \"$$run-$$n\", \"headline\": \"Bulletin $$run-$$n\"}" >&3 || break
+        read -r -t "$$pause" -u 4
+      done
+      exec 3>&-
+      wait "$$publisher"
 
 x-sink: &sink
   <<: *container

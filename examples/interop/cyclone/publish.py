@@ -8,7 +8,7 @@ import threading
 import time
 
 from cyclonedds.domain import DomainParticipant
-from wire import Ack, News, reader, take, writer
+from wire import Ack, News, matched, reader, take, writer
 
 # Replicas do not slow a writer down, so it must not run far ahead of its acks.
 WINDOW = 1000
@@ -33,7 +33,7 @@ def send() -> None:
 
 
 # What is written before a replica is matched reaches no one.
-while not (out.get_matched_subscriptions() and acks.get_matched_publications()):
+while not (matched(out) and matched(acks)):
     time.sleep(0.05)
 sender = threading.Thread(target=send, daemon=True)
 sender.start()
@@ -43,9 +43,8 @@ acked: set[int] = set()
 replicas = 0
 moved_at = time.monotonic()
 while sender.is_alive() or len(acked) < sent:
-    matched = min(len(out.get_matched_subscriptions()), len(acks.get_matched_publications()))
-    if matched != replicas:
-        replicas = matched
+    if (now := min(matched(out), matched(acks))) != replicas:
+        replicas = now
         print(f"matched replicas: {replicas}", file=sys.stderr)
     for ack in take(acks):
         if bytes(ack.writer) == out.guid.bytes and ack.number not in acked:

@@ -8,7 +8,7 @@ import time
 
 from cyclonedds.domain import DomainParticipant
 from cyclonedds.topic import Topic
-from wire import Delivery, News, partition_reader, reader, show, take
+from wire import Delivery, News, matched, partition_reader, reader, show, take
 
 domain = DomainParticipant(int(sys.argv[1]))
 in_partition = sys.argv[2:3] == ["partition"]
@@ -19,9 +19,8 @@ else:
 
 writers = None
 while True:
-    matched = len(news.get_matched_publications())
-    if matched != writers:
-        writers = matched
+    if matched(news) != writers:
+        writers = matched(news)
         print(f"matched writers: {writers}", file=sys.stderr)
     for sample in take(news):
         if in_partition:

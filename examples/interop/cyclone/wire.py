@@ -149,6 +149,13 @@ def partition_reader(domain: DomainParticipant, topic: Any, partition: str) -> A
     return DataReader(subscriber, topic, qos(reliable=True))
 
 
+def matched(endpoint: Any) -> int:
+    """Counts by status, as the binding's lists of matches fail when one arrives meanwhile."""
+    if isinstance(endpoint, DataWriter):
+        return int(endpoint.get_publication_matched_status().current_count)
+    return int(endpoint.get_subscription_matched_status().current_count)
+
+
 def take(source: Any) -> list[Any]:
     """What has arrived, without the notes that a writer has left."""
     return [sample for sample in source.take(256) if sample.sample_info.valid_data]

@@ -59,10 +59,7 @@ def newer():
     topic = Topic(domain, "revenge/sinks/news", wire.Delivery)
     back = wire.partition_reader(domain, topic, "replica-1")
     out = wire.writer(domain, "revenge/news/in", longer)
-    readers = (acks, back)
-    while not (
-        out.get_matched_subscriptions() and all(r.get_matched_publications() for r in readers)
-    ):
+    while not all(map(wire.matched, (out, acks, back))):
         time.sleep(0.02)
 
     def write(item):

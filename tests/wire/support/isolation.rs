@@ -12,12 +12,13 @@ pub fn shell(script: &str) {
     assert!(status.success(), "{script}");
 }
 
-/// True inside the namespace, which has loopback and `lan0`, a link that leads nowhere. Outside,
+/// True inside the namespace, which has loopback and `lan0`, a silent link that leads nowhere. Outside,
 /// it runs the calling test inside one and returns false. `probe` must succeed there.
 pub fn isolate(probe: &str) -> bool {
     if std::env::var_os(INSIDE).is_some() {
         shell(
-            "ip link set lo up
+            "! test -d /proc/sys/net/ipv6 || echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6
+            ip link set lo up
             ip link add lan0 type veth peer name lan0-end
             ip addr add 10.77.0.1/24 dev lan0
             ip link set lan0 up

@@ -14,8 +14,9 @@ const SAMPLE_OVERHEAD: usize = 512;
 const BURST_BYTES: usize = 128 << 10;
 const BURST_PATIENCE: Duration = Duration::from_millis(50);
 const LAST_PATIENCE: Duration = Duration::from_secs(2);
-/// Time for readers to discover a successor.
-const MATCHING: Duration = Duration::from_secs(1);
+/// Time for readers to discover a writer and have its first heartbeat, which comes after a second.
+/// Cyclone DDS asks for nothing that was written before that.
+pub(crate) const MATCHING: Duration = Duration::from_millis(1300);
 
 /// Makes reliable writers of one topic, whose writes never wait.
 pub(crate) trait Press {

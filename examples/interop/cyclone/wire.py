@@ -151,7 +151,7 @@ def partition_reader(domain: DomainParticipant, topic: Any, partition: str) -> A
 
 def matched(endpoint: Any) -> int:
     """Counts by status, as the binding's lists of matches fail when one arrives meanwhile."""
-    if isinstance(endpoint, DataWriter):
+    if hasattr(endpoint, "write"):
         return int(endpoint.get_publication_matched_status().current_count)
     return int(endpoint.get_subscription_matched_status().current_count)
 

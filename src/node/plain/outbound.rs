@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Failed, Post, TICK};
+use crate::dds::outlet::MATCHING;
 use crate::dds::plain::{Domain, Topic};
 use crate::node::site::Site;
 use crate::protocol::plain::News;
@@ -17,6 +18,7 @@ const HANDOVER: Duration = Duration::from_secs(3);
 
 pub(super) async fn run(post: &Post, domain: &Domain) -> Failed {
     let mut outlet = domain.outlet::<News>(Topic::Out).await?;
+    let matched_at = Instant::now() + MATCHING;
     let client = Client::on(vec![Site::Domain(post.hub.clone())], REPLAY);
     loop {
         post.until_used(Topic::Out, true).await;
@@ -29,6 +31,7 @@ pub(super) async fn run(post: &Post, domain: &Domain) -> Failed {
             .start(Start::Since(wanted_at.elapsed().clamp(TICK, REPLAY)));
         let starting = client.start_sink(options);
         let mut sink = starting.await.map_err(|error| error.to_string())?;
+        sleep_until(matched_at).await;
         let mut coordinated_at = Instant::now();
         while post.census.borrow().uses(Topic::Out) {
             if post.coordinates() {

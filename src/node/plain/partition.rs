@@ -3,6 +3,7 @@
 use super::store::Store;
 use super::{Failed, Post};
 use crate::dds::edge::Edge;
+use crate::dds::outlet::MATCHING;
 use crate::dds::plain::{Domain, Topic};
 use crate::protocol::address::partition_name;
 use crate::protocol::plain::{Pull, Pulled};
@@ -22,6 +23,7 @@ pub(super) async fn stream(post: &Post) -> Failed {
             cursor,
         };
         let mut outlet = edge.outlet(partition_name(post.id)).await?;
+        tokio::time::sleep(MATCHING).await;
         loop {
             let Some(pulled) = store.pull(pull.clone(), true).await else {
                 continue;

@@ -13,10 +13,10 @@ const SAMPLE_OVERHEAD: usize = 512;
 /// After this much, readers get a moment to catch up.
 const BURST_BYTES: usize = 128 << 10;
 const BURST_PATIENCE: Duration = Duration::from_millis(50);
+const FIRST_PATIENCE: Duration = Duration::from_millis(500);
 const LAST_PATIENCE: Duration = Duration::from_secs(2);
-/// Time for readers to discover a writer and have its first heartbeat, which comes after a second.
-/// Cyclone DDS asks for nothing that was written before that.
-pub(crate) const MATCHING: Duration = Duration::from_millis(1300);
+/// Time for readers and a new writer to discover each other.
+pub(crate) const MATCHING: Duration = Duration::from_secs(1);
 
 /// Makes reliable writers of one topic, whose writes never wait.
 pub(crate) trait Press {
@@ -55,6 +55,11 @@ impl<P: Press> Outlet<P> {
     /// `weight` is about the sample's size. It waits for readers, but never for long.
     pub(crate) async fn write(&mut self, sample: P::Sample, weight: usize) -> Result<(), String> {
         P::write(&self.writer, sample).await?;
+        // Cyclone DDS passes over all that a writer's first heartbeat names, and rustdds names
+        // samples that it has yet to send. So the first goes alone.
+        if self.written == 0 {
+            self.flush(FIRST_PATIENCE).await;
+        }
         self.written += weight + SAMPLE_OVERHEAD;
         self.burst += weight + SAMPLE_OVERHEAD;
         if self.burst >= BURST_BYTES {

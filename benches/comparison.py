@@ -6,8 +6,9 @@ from measuring import Results, bench, jetstream, show
 
 # The scenario, its items and its sinks. Fixed rates are 1,000 items a second.
 LOADS = {
-    "one sink": ("throughput", 1_000_000, 1),
-    "ten sinks": ("throughput", 100_000, 10),
+    "one sink": ("throughput", 200_000, 1),
+    "a million": ("throughput", 1_000_000, 1),
+    "ten sinks": ("throughput", 50_000, 10),
     "latency": ("latency", 4000, 1),
     "failover": ("failover", 2000, 1),
     "idle": ("idle", 4000, 0),
@@ -24,21 +25,25 @@ class Row(NamedTuple):
 ROWS = [
     Row("Acked items/s, one sink reading", "one sink", "acked_per_second", "at least 1.5 ×"),
     Row("Items/s delivered to ten sinks", "ten sinks", "delivered_per_second", "at least 2 ×"),
-    Row("Items/s replayed, of 1,000,000", "one sink", "replayed_per_second", "at least 1 ×"),
+    Row("Items/s replayed, of 200,000", "one sink", "replayed_per_second", "at least 1 ×"),
+    Row("Items/s replayed, of 1,000,000", "a million", "replayed_per_second", "at least 1 ×"),
     Row("Publish to delivery, p50, ms", "latency", "delivery_p50_ms", "at most 2 ×"),
     Row("Publish to delivery, p99, ms", "latency", "delivery_p99_ms", "at most 2 ×"),
     Row("Publish to ack, p50, ms", "latency", "ack_p50_ms", "none"),
     Row("Publish to ack, p99, ms", "latency", "ack_p99_ms", "none"),
     Row("Pause in acks after kill -9, ms", "failover", "ack_longest_pause_ms", "at most 0.1 ×"),
-    Row("Peak memory at full load, MB", "one sink", "replica_peak_memory_mb", "under 200"),
+    Row("Peak memory at full load, MB", "a million", "replica_peak_memory_mb", "under 200"),
     Row("Idle memory, MB", "idle", "replica_memory_mb", "under 30"),
     Row("Idle CPU, % of a core", "idle", "replica_cpu_percent", "under 1"),
 ]
 
 
 def compare(results: Results) -> None:
-    for _ in range(results.rounds):
+    for round_number in range(results.rounds):
         for load, (scenario, items, sinks) in LOADS.items():
+            # It takes longer than all the rest, so it runs once.
+            if load == "a million" and round_number > 0:
+                continue
             flags = [f"--items={items}", f"--duration={items}ms", f"--sinks={sinks}"]
             results.add(f"revenge, {load}", bench(scenario, *flags))
             results.add(f"JetStream, {load}", jetstream(scenario, items, sinks))

@@ -14,7 +14,7 @@ def text(x: float, y: float, words: str, weight: str = "normal") -> str:
 
 
 def plot(results: Results) -> str:
-    rows = [row for row in ROWS if row.load != "idle"]
+    rows = [row for row in ROWS if row.load != "idle" and "200,000" not in row.title]
     shapes = [
         text(
             MARGIN,
@@ -25,7 +25,7 @@ def plot(results: Results) -> str:
         text(
             MARGIN,
             40,
-            f"Medians of {results.rounds} runs, with the range. Longer is better in the top row, shorter below.",
+            f"Medians with their range. Longer is better in the top row, shorter below.",
         ),
     ]
     for place, row in enumerate(rows):

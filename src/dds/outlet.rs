@@ -15,8 +15,9 @@ const BURST_BYTES: usize = 128 << 10;
 const BURST_PATIENCE: Duration = Duration::from_millis(50);
 const FIRST_PATIENCE: Duration = Duration::from_millis(500);
 const LAST_PATIENCE: Duration = Duration::from_secs(2);
-/// Time for readers and a new writer to discover each other.
-pub(crate) const MATCHING: Duration = Duration::from_secs(1);
+/// Time for readers and a new writer to discover each other. It avoids their timers, which fire
+/// each second, and could bring a heartbeat ahead of the first sample.
+pub(crate) const MATCHING: Duration = Duration::from_millis(1400);
 
 /// Makes reliable writers of one topic, whose writes never wait.
 pub(crate) trait Press {

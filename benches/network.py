@@ -66,7 +66,11 @@ def multicast(results: Results) -> None:
             time.sleep(3)
             before, started = [received(f"port{n}") for n in range(len(hosts))], time.monotonic()
             load = ["--running", ON_LAN, "--sinks=0", "--rate=500", f"--duration={2 * items}ms"]
-            bench("latency", *load, host=hosts[3])
+            try:
+                bench("latency", *load, host=hosts[3])
+            except subprocess.CalledProcessError:
+                results.row(count, "failed", "", "")
+                return
             for sink in sinks:
                 if sink.wait(timeout=60) != 0:
                     raise RuntimeError("a sink failed")

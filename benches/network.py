@@ -59,7 +59,14 @@ def multicast(results: Results) -> None:
             sinks = []
             # The source begins with one item more.
             for host in hosts[4:]:
-                command = [*host, REVENGE, "sub", ON_LAN, "--word=Benchmark", f"--count={items + 1}"]
+                command = [
+                    *host,
+                    REVENGE,
+                    "sub",
+                    ON_LAN,
+                    "--word=Benchmark",
+                    f"--count={items + 1}",
+                ]
                 sinks.append(stack.enter_context(running(command)))
                 await_told(sinks[-1], "listening")
             # Sinks pull until the live stream has reached them, and the coordinator moves some.

@@ -25,7 +25,7 @@ def plot(results: Results) -> str:
         text(
             MARGIN,
             40,
-            f"Medians with their range. Longer is better in the top row, shorter below.",
+            "Medians with their range. Longer is better in the top row, shorter below.",
         ),
     ]
     for place, row in enumerate(rows):

@@ -106,7 +106,8 @@ mod tests {
 
     const VERSION_1: &str = r#"{"format":"revenge-cursor","version":1,"cursor":{"heads":{"6":42},
         "sessions":{"new":{"9":{"highest":7,"holes":[[2,3]]}},"old":{}},
-        "failed_over":{"new":{},"old":{}},"ranks":{"new":{"5":4},"old":{}}}}"#;
+        "failed_over":{"new":{},"old":{}},"blocks":{"new":{"4611686018427387909":6},"old":{}},
+        "failed_over_blocks":{"new":{},"old":{}},"ranks":{"new":{"5":4},"old":{}}}}"#;
 
     fn open(bytes: impl AsRef<[u8]>) -> Result<Option<Cursor>, String> {
         let folder = tempfile::tempdir().unwrap();

@@ -213,6 +213,7 @@ impl Inventor {
             after: self.heads(),
             sizes: records.iter().map(|record| record.len() as u32).collect(),
             records: records.concat().into(),
+            plain_writer: self.one_of(&[0, 0, 0, 1, u64::MAX]),
             seal: None,
         }
     }

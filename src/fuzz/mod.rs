@@ -3,6 +3,7 @@
 mod codecs;
 pub(crate) mod messages;
 mod news;
+mod plain;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::{Command, Output};

@@ -209,6 +209,7 @@ pub(super) mod tests {
             after: Heads::default(),
             sizes: vec![size],
             records: vec![0; size as usize].into(),
+            plain_writer: 0,
             seal: None,
         })
     }

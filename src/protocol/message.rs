@@ -130,6 +130,8 @@ pub(crate) struct Submit {
     pub(crate) after: Heads,
     pub(crate) sizes: Vec<u32>,
     pub(crate) records: Bytes,
+    /// If not 0, the numbers are those of this writer of another vendor, in any session and order.
+    pub(crate) plain_writer: u64,
     /// The source's signature over all of the above.
     pub(crate) seal: Option<Box<Seal>>,
 }

@@ -20,6 +20,7 @@ pub(crate) mod relay;
 pub(crate) mod replica;
 pub(crate) mod roster;
 pub(crate) mod seal;
+mod session;
 pub(crate) mod sink;
 pub(crate) mod source;
 pub(crate) mod stash;

@@ -16,11 +16,9 @@ use super::time::WallTime;
 const FRESHNESS: Duration = Duration::from_secs(300);
 /// Keeps a signature from meaning anything in another protocol, or another version of this one.
 const CONTEXT: &str = "revenge submit 1";
-/// Set in the sessions of sealed submissions, and in no others.
-const SEALED: u64 = 1 << 63;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct PublicKey([u8; 32]);
+pub(crate) struct PublicKey(pub(super) [u8; 32]);
 
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -88,20 +86,6 @@ impl Seal {
     }
 }
 
-impl Submit {
-    /// The session as replicas and sinks know it. Each key has sessions of its own, so no one can
-    /// disturb another's numbering, or have sinks drop another's items as twins.
-    pub(crate) fn own_session(&self) -> u64 {
-        match &self.seal {
-            None => self.session & !SEALED,
-            Some(seal) => {
-                let hash = blake3::keyed_hash(&seal.key.0, &self.session.to_le_bytes());
-                super::record::short_hash(hash) | SEALED
-            }
-        }
-    }
-}
-
 /// Every field but the seal. The pattern makes a new field a choice.
 fn signed_bytes(submit: &Submit, signed_at: WallTime) -> Vec<u8> {
     let Submit {
@@ -114,10 +98,11 @@ fn signed_bytes(submit: &Submit, signed_at: WallTime) -> Vec<u8> {
         after,
         sizes,
         records,
+        plain_writer,
         seal: _,
     } = submit;
     let fields = (
-        (CONTEXT, signed_at, session, first, settled),
+        (CONTEXT, signed_at, session, plain_writer, first, settled),
         (priority, reliable, resent, after, sizes),
         *blake3::hash(records).as_bytes(),
     );

@@ -146,6 +146,7 @@ impl<T> Lane<T> {
             after: Heads::default(),
             sizes,
             records: records.into(),
+            plain_writer: 0,
             seal: None,
         };
         Some(Flight {

@@ -83,6 +83,12 @@ impl Campaign {
             headlines: 0,
         };
         (0..2).for_each(|_| campaign.add_sink());
+        if seed % 3 == 1 {
+            for &host in &campaign.sources {
+                campaign.world.add_plain_writer(host, rng.bool());
+            }
+            campaign.world.history.allows_late_plain_news = true;
+        }
         for node in &mut campaign.world.nodes {
             node.skew_ms = rng.i64(-HOUR_MS..HOUR_MS);
         }
@@ -150,6 +156,12 @@ impl Campaign {
             ],
         );
         item.body = "x".repeat(if rng.u8(..50) == 0 { 70_000 } else { 10 });
+        let writers = self.world.plain_writers.len();
+        if writers > 0 && item.version == 1 && rng.bool() {
+            let writer = rng.usize(..writers);
+            self.world.write_plain(writer, item);
+            return;
+        }
         if item.status != Status::Canceled && rng.u8(..4) == 0 {
             self.stories.push((source, item.clone()));
         }

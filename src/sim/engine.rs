@@ -9,10 +9,14 @@ use super::world::World;
 use crate::protocol::address::{Address, Channel};
 use crate::protocol::machine::{Action, Side};
 use crate::protocol::message::Message;
+use crate::protocol::plain::Ack;
+use crate::protocol::source::Settled;
 use crate::protocol::time::Moment;
 
 pub(super) enum Happening {
     Deliver(Side, Address, Arc<Message>),
+    /// Another replica has acked plain news.
+    Overhear(Ack),
     Wake,
     /// This many writes have reached the disk.
     Synced(usize),
@@ -29,7 +33,7 @@ impl World {
         self.time = end;
     }
 
-    fn schedule(&mut self, at: Moment, id: NodeId, happening: Happening) {
+    pub(super) fn schedule(&mut self, at: Moment, id: NodeId, happening: Happening) {
         self.scheduled += 1;
         self.agenda
             .insert((at, self.scheduled), (id, self.nodes[id].run, happening));
@@ -62,6 +66,7 @@ impl World {
             (Happening::Deliver(side, from, message), _) => {
                 node.machine().unwrap().handle(now, side, from, &message);
             }
+            (Happening::Overhear(ack), _) => node.gateway.intake.overhear(now, ack),
             (Happening::Synced(count), Some(Running::Replica(replica))) => {
                 node.syncing = false;
                 match node.disk.full {
@@ -75,6 +80,7 @@ impl World {
     }
 
     fn step(&mut self, id: NodeId) {
+        self.feed_intake(id);
         let node = &mut self.nodes[id];
         let now = node.now(self.time);
         let machine = node.machine().unwrap();
@@ -105,19 +111,16 @@ impl World {
             }
             Running::Relay(_) => {}
         }
-        let (domain, unsynced) = (node.domains[0], node.disk.unsynced.len());
+        let unsynced = node.disk.unsynced.len();
         if unsynced > 0 && !std::mem::replace(&mut node.syncing, true) {
             let slow = node.disk.full || self.rng.f64() < self.network.straggling;
             let took = ms(self.rng.u64(1..if slow { 300 } else { 8 }));
             self.schedule(self.time + took, id, Happening::Synced(unsynced));
         }
         for (ticket, how) in settled {
-            let disks = self.domains[domain]
-                .iter()
-                .map(|&replica| &self.nodes[replica].disk);
-            self.history
-                .settled(ticket, how, &disks.collect::<Vec<_>>());
+            self.settle(id, ticket, how);
         }
+        self.answer_intake(id, &effects);
         for effect in effects {
             let key = (effect.side, effect.channel);
             match effect.action {
@@ -130,6 +133,23 @@ impl World {
         self.wake(id, next.max(self.time + Duration::from_micros(50)));
     }
 
+    /// Notes how an item ended, with the disks of this node's domain as they are now.
+    pub(super) fn settle(&mut self, id: NodeId, ticket: usize, how: Settled) {
+        let replicas = self.domains[self.nodes[id].domains[0]].iter();
+        let disks: Vec<_> = replicas.map(|&replica| &self.nodes[replica].disk).collect();
+        self.history.settled(ticket, how, &disks);
+    }
+
+    pub(super) fn passes(&mut self, from: NodeId, to: NodeId) -> bool {
+        !self.network.cuts.contains(&(from, to)) && self.rng.f64() >= self.network.loss
+    }
+
+    pub(super) fn delay(&mut self) -> Duration {
+        let straggles = self.rng.f64() < self.network.straggling;
+        let factor = if straggles { self.rng.u64(1..100) } else { 1 };
+        Duration::from_micros(self.rng.u64(self.network.delay_micros.clone()) * factor)
+    }
+
     fn send(&mut self, from: NodeId, side: Side, channel: Channel, message: &Message) {
         let (domain, address) = (self.nodes[from].domains[side], self.nodes[from].address);
         let message =
@@ -140,15 +160,11 @@ impl World {
             let Some(side) = self.nodes[to].hears(domain, channel) else {
                 continue;
             };
-            let passes = !self.network.cuts.contains(&(from, to))
-                && self.rng.f64() >= self.network.loss
+            let passes = self.passes(from, to)
                 && self.tap.as_mut().is_none_or(|tap| tap(from, to, &message));
             let copies = u8::from(passes) << u8::from(self.rng.f64() < self.network.duplication);
             for _ in 0..copies {
-                let straggles = self.rng.f64() < self.network.straggling;
-                let factor = if straggles { self.rng.u64(1..100) } else { 1 };
-                let delay =
-                    Duration::from_micros(self.rng.u64(self.network.delay_micros.clone()) * factor);
+                let delay = self.delay();
                 self.schedule(
                     self.time + delay,
                     to,

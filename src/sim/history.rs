@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::disk::Disk;
 use super::node::NodeId;
+use super::plain::WriterId;
 use crate::protocol::message::Outcome;
 use crate::protocol::record::Record;
 use crate::protocol::sink::Sink;
@@ -14,9 +15,15 @@ use crate::{Event, Item, Notice, Priority, SinkQos, Start, Status};
 /// Three lanes, each with its limit, a reply and a stash.
 const MAX_INBOX_BYTES: usize = 12 << 20;
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Origin {
+    /// With which run of it.
+    Source(NodeId, u64),
+    Plain(WriterId),
+}
+
 struct Published {
-    /// The source, and which run of it.
-    source: (NodeId, u64),
+    source: Origin,
     item: Item,
     content: (u64, u64),
     settled: Option<Settled>,
@@ -32,7 +39,7 @@ pub(super) struct Reader {
     pub(super) items: Vec<(Moment, Item)>,
     pub(super) notices: Vec<(Moment, Notice)>,
     tickets: BTreeSet<usize>,
-    latest: BTreeMap<((NodeId, u64), Priority), usize>,
+    latest: BTreeMap<(Origin, Priority), usize>,
     versions: BTreeMap<String, u32>,
 }
 
@@ -46,6 +53,8 @@ pub(super) struct History {
     /// A store was lost, so a majority may lack an acked item for a while.
     pub(super) allows_orphans: bool,
     pub(super) orphaned: bool,
+    /// A replica may miss a plain item, and another then supplies it late.
+    pub(super) allows_late_plain_news: bool,
 }
 
 impl Reader {
@@ -93,17 +102,11 @@ impl History {
         self.readers.insert(sink, reader);
     }
 
-    pub(super) fn published(
-        &mut self,
-        node: NodeId,
-        run: u64,
-        item: Item,
-        record: &Record,
-    ) -> usize {
+    pub(super) fn published(&mut self, source: Origin, item: Item, record: &Record) -> usize {
         let ticket = self.published.len();
         self.tickets.entry(item.headline.clone()).or_insert(ticket);
         self.published.push(Published {
-            source: (node, run),
+            source,
             item,
             content: (record.story(), record.digest()),
             settled: None,
@@ -184,6 +187,7 @@ impl History {
         assert!(
             before < Some(ticket)
                 || self.orphaned
+                || self.allows_late_plain_news && matches!(published.source, Origin::Plain(_))
                 || self.published[ticket + 1..].iter().any(cancels),
             "promise 3: sink {sink} got {headline} after {}",
             self.published[before.unwrap()].item.headline

@@ -11,6 +11,8 @@ mod hard_cases;
 mod history;
 mod node;
 mod nonsense;
+mod plain;
+mod plain_cases;
 mod policies;
 mod world;
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::engine::Happening;
-use super::history::History;
+use super::history::{History, Origin};
 use super::ms;
 use super::node::{DomainId, Node, NodeId, Role, Running};
+use super::plain::PlainWriter;
 use crate::protocol::election::Algorithm;
 use crate::protocol::journal::Heads;
 use crate::protocol::machine::Side;
@@ -46,6 +47,7 @@ pub(super) struct World {
     pub(super) nodes: Vec<Node>,
     /// The replicas of each domain, in the order of their ids.
     pub(super) domains: Vec<Vec<NodeId>>,
+    pub(super) plain_writers: Vec<PlainWriter>,
     pub(super) network: Network,
     pub(super) tap: Option<Tap>,
     pub(super) history: History,
@@ -62,6 +64,7 @@ impl World {
             time: Moment::ZERO,
             nodes: Vec::new(),
             domains: Vec::new(),
+            plain_writers: Vec::new(),
             network: Network {
                 loss: 0.0,
                 duplication: 0.0,
@@ -209,7 +212,7 @@ impl World {
         let priority = item.priority;
         let ticket = self
             .history
-            .published(id, self.nodes[id].run, item, &record);
+            .published(Origin::Source(id, self.nodes[id].run), item, &record);
         if let Some(Running::Source(source)) = &mut self.nodes[id].running {
             source.publish(now, priority, record.encode(), ticket);
         }
@@ -272,6 +275,7 @@ impl World {
                 Running::Replica(_) if heads_of(&id) != all || !node.disk.unsynced.is_empty() => {
                     "lacks items"
                 }
+                Running::Replica(_) if !node.gateway.is_idle() => "holds plain news",
                 Running::Replica(_) if self.coordinator(node.domains[0]).is_none() => {
                     "has no agreed coordinator"
                 }

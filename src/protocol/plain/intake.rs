@@ -1,8 +1,8 @@
 //! Takes in the news of plain writers, which know of no replica and never resend.
 //!
 //! Every replica hears each sample, and holds it until it sees an ack. The coordinator submits it
-//! at once, and the others if no ack comes. The writer's GUID and sequence number make the session
-//! and number, so whoever submits an item, sinks know its twins.
+//! at once, and the others if no ack comes. An item bears its writer's GUID and sequence number,
+//! so whoever submits it, sinks know its twins.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -12,6 +12,7 @@ use crate::protocol::batch::{ENTRY_BYTES, MAX_BATCH_BYTES};
 use crate::protocol::journal::{Heads, MAX_INDEX};
 use crate::protocol::message::{Acked, Beacon, Message, Outcome, Submit};
 use crate::protocol::record::Record;
+use crate::protocol::session::as_plain;
 use crate::protocol::time::{Moment, Now};
 use crate::{Item, Priority};
 
@@ -20,6 +21,8 @@ const GRACE: Duration = Duration::from_millis(1500);
 const STAGGER: Duration = Duration::from_millis(500);
 /// A coordinator that missed a writer's start lets those go first that may hold it.
 const LATECOMER_WAIT: Duration = Duration::from_secs(3);
+/// For this long, a new coordinator reckons that the old one still submits too.
+const HANDOVER: Duration = Duration::from_secs(3);
 const RESEND: Duration = Duration::from_millis(500);
 pub(super) const HOLD: Duration = Duration::from_secs(60);
 /// Seconds of the fastest plain writer.
@@ -66,7 +69,7 @@ struct Writer {
 pub(crate) struct Intake {
     writers: BTreeMap<Guid, Writer>,
     held_bytes: usize,
-    coordinates: bool,
+    coordinates_since: Option<Moment>,
     /// For our own replica.
     pub(crate) submits: Vec<Submit>,
     /// For the writers and the other replicas.
@@ -110,7 +113,7 @@ impl Intake {
     /// Every replica refuses, as the coordinator may have just died. That one of the others has no
     /// room says nothing of the item.
     fn turn_away(&mut self, ack: Ack) {
-        if self.coordinates || ack.outcome == AckOutcome::Refused {
+        if self.coordinates_since.is_some() || ack.outcome == AckOutcome::Refused {
             self.acks.push(ack);
         }
     }
@@ -185,11 +188,14 @@ impl Intake {
 
     /// `beacon` is our own replica's.
     pub(crate) fn advance(&mut self, now: Now, beacon: &Beacon) {
-        self.coordinates = beacon.serving && beacon.coordinator == beacon.id;
+        let coordinates = beacon.serving && beacon.coordinator == beacon.id;
+        self.coordinates_since = coordinates.then(|| self.coordinates_since.unwrap_or(now.steady));
+        let is_sole_submitter = beacon.members.len() == 1
+            || (self.coordinates_since).is_some_and(|since| now.since(since) > HANDOVER);
         let ahead = |&&peer: &&u32| peer > beacon.id && peer != beacon.coordinator;
         let grace = GRACE + STAGGER * beacon.hears.iter().filter(ahead).count() as u32;
         for (&guid, writer) in &mut self.writers {
-            let patience = match self.coordinates {
+            let patience = match coordinates {
                 false => grace,
                 true if beacon.hears.is_empty() || !writer.missed_start(now) => Duration::ZERO,
                 true => LATECOMER_WAIT,
@@ -211,7 +217,7 @@ impl Intake {
                 });
                 let is_fresh = beacon.writable && lane.is_due(now, patience);
                 if is_fresh {
-                    lane.board(now, session_of(guid, priority), priority);
+                    lane.board(now, guid, priority, is_sole_submitter);
                 }
                 if is_fresh || now.since(lane.sent_at) >= RESEND {
                     lane.send(now, &mut self.submits);
@@ -252,20 +258,19 @@ impl Lane {
     }
 
     /// Makes a round of the oldest items.
-    fn board(&mut self, now: Now, mut session: u64, priority: Priority) {
+    fn board(&mut self, now: Now, writer: Guid, priority: Priority, is_sole_submitter: bool) {
         let Some((&first, oldest)) = self.held.first_key_value() else {
             return;
         };
-        let mut end = u64::MAX;
-        // Sinks would take a number that was passed over for a twin, so it gets another session.
-        // The lower half stays, by which a replica knows an item that it already holds.
+        let (mut session, mut end) = (session_of(writer, priority), u64::MAX);
+        // A replica's session never goes back, so a number that was passed over needs another.
         if first <= self.highest {
             let salt = hash(
                 &[first, oldest.attempts.into()]
                     .map(u64::to_le_bytes)
                     .concat(),
             );
-            (session, end) = (session ^ (salt | 1) << 32, self.highest);
+            (session, end) = (session ^ salt, self.highest);
         }
         let mut waiting = self.held.range_mut(first..=end).peekable();
         let mut bytes = 0;
@@ -292,10 +297,11 @@ impl Lane {
                 priority,
                 // Other priorities take some of the writer's numbers.
                 reliable: false,
-                resent: now.since(at) > RESEND,
+                resent: !is_sole_submitter || now.since(at) > RESEND,
                 after: Heads::default(),
                 sizes,
                 records: records.into(),
+                plain_writer: as_plain(hash(&writer)),
                 seal: None,
             });
         }

@@ -67,7 +67,7 @@ impl Author {
         // The list may have changed while the submission waited.
         let standing = standing(self.sources.as_deref(), submit);
         let priority = (standing.as_ref()).map_or(submit.priority, |&s| capped(submit, s));
-        let session = submit.own_session();
+        let session = submit.numbering();
         let journal = self.journals[priority.lane()];
         let first = log.heads.get(journal) + 1;
         let (mut entries, mut outcomes) = (Vec::new(), Vec::new());

@@ -7,18 +7,21 @@ use serde::{Deserialize, Serialize};
 use crate::protocol::batch::{Batch, Entry};
 use crate::protocol::journal::Heads;
 use crate::protocol::recent::Recent;
+use crate::protocol::session::{as_plain, is_plain};
 
 /// Twins are told apart among at least this many source sessions, and as many that failed over.
 const SESSIONS: usize = 2048;
 /// A late older version is recognised among at least this many corrected stories. In catch-up the
 /// replica recognises the rest.
 const CORRECTIONS: usize = 4096;
+/// The same for blocks of 64 numbers of plain writers: eight times what one may leave unacked.
+const BLOCKS: usize = 512;
 const HOLES: usize = 4;
 /// A token tells twins apart among this many sessions, at 16 characters each.
 const LATEST_SESSIONS: usize = 8;
 
 /// The numbers of one session that were handed over.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct Numbers {
     highest: u64,
     /// The latest ranges that were passed over: one replica may refuse what another then accepts.
@@ -53,6 +56,30 @@ impl Numbers {
     }
 }
 
+/// Replicas hear different parts of a plain writer's news, so no number vouches for a lower one.
+/// Each has a bit of its own: this gives the key of its block, and the bit.
+fn bit_of(writer: u64, number: u64) -> (u64, u64) {
+    (
+        as_plain(writer.wrapping_add(number / 64)),
+        1 << (number % 64),
+    )
+}
+
+/// The value of `key`, which moves for good to `failed_over` once any of its items was resent.
+fn touch<'a, V: Default, const N: usize>(
+    ordinary: &'a mut Recent<V, N>,
+    failed_over: &'a mut Recent<V, N>,
+    key: u64,
+    resent: bool,
+) -> &'a mut V {
+    if resent || failed_over.get(key).is_some() {
+        let earlier = ordinary.remove(key);
+        failed_over.touch(key, || earlier.unwrap_or_default())
+    } else {
+        ordinary.touch(key, V::default)
+    }
+}
+
 /// Valid at every replica of every connected domain.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Cursor {
@@ -60,9 +87,13 @@ pub(crate) struct Cursor {
     sessions: Recent<Numbers, SESSIONS>,
     /// Their twins may turn up much later, when a dead author returns.
     failed_over: Recent<Numbers, SESSIONS>,
+    #[serde(default)]
+    blocks: Recent<u64, BLOCKS>,
+    #[serde(default)]
+    failed_over_blocks: Recent<u64, BLOCKS>,
     /// The highest rank handed over, of stories that were corrected or withdrawn.
     ranks: Recent<u64, CORRECTIONS>,
-    /// Those that a token carries, oldest first.
+    /// The sessions and blocks that a token carries, oldest first.
     #[serde(skip)]
     latest_sessions: Vec<u64>,
 }
@@ -76,8 +107,20 @@ impl Cursor {
     }
 
     pub(super) fn has_twin_of(&self, batch: &Batch, entry: &Entry) -> bool {
-        let numbers = (self.failed_over.get(batch.session)).or(self.sessions.get(batch.session));
-        numbers.is_some_and(|numbers| numbers.contains(entry.number))
+        if is_plain(batch.session) {
+            let (block, bit) = bit_of(batch.session, entry.number);
+            return self.block(block).is_some_and(|bits| bits & bit != 0);
+        }
+        (self.numbers(batch.session)).is_some_and(|numbers| numbers.contains(entry.number))
+    }
+
+    fn numbers(&self, session: u64) -> Option<&Numbers> {
+        self.failed_over.get(session).or(self.sessions.get(session))
+    }
+
+    fn block(&self, block: u64) -> Option<u64> {
+        let bits = self.failed_over_blocks.get(block);
+        bits.or(self.blocks.get(block)).copied()
     }
 
     /// The rank of a later version that was handed over, if one was.
@@ -88,16 +131,14 @@ impl Cursor {
 
     /// The application has had this entry, or has been told why not.
     pub(super) fn note_number(&mut self, batch: &Batch, entry: &Entry) {
-        let fresh = || Numbers {
-            highest: 0,
-            holes: Vec::new(),
-        };
-        let numbers = if batch.resent || self.failed_over.get(batch.session).is_some() {
-            let earlier = self.sessions.remove(batch.session);
-            (self.failed_over).touch(batch.session, || earlier.unwrap_or_else(fresh))
-        } else {
-            self.sessions.touch(batch.session, fresh)
-        };
+        if is_plain(batch.session) {
+            let (block, bit) = bit_of(batch.session, entry.number);
+            let (ordinary, failed_over) = (&mut self.blocks, &mut self.failed_over_blocks);
+            *touch(ordinary, failed_over, block, batch.resent) |= bit;
+            return self.note_session(block);
+        }
+        let (ordinary, failed_over) = (&mut self.sessions, &mut self.failed_over);
+        let numbers = touch(ordinary, failed_over, batch.session, batch.resent);
         let left_out = entry.number.checked_sub(entry.left_out.into());
         numbers.insert(entry.number, left_out.filter(|_| entry.left_out > 0));
         self.note_session(batch.session);

@@ -81,7 +81,12 @@ fn a_new_coordinator_submits_twins_of_what_was_not_acked() {
     new.overhear(&acks[1..]);
     assert_eq!(new.after(0), []);
     new.beacon.coordinator = 2;
-    assert_eq!(new.after(0), unacked);
+    let resent = true;
+    let twin = Submit {
+        resent,
+        ..unacked[0].clone()
+    };
+    assert_eq!(new.after(0), [twin]);
 }
 
 #[test]

@@ -138,6 +138,7 @@ pub(super) fn messages() -> Vec<Message> {
             after: heads(),
             sizes: vec![4, 5],
             records: Bytes::from_static(b"ninebytes"),
+            plain_writer: 77,
             seal: Some(decode(&Vec::from_iter(1..=104)).unwrap()),
         }),
         Message::Acked(Acked {

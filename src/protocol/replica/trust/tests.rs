@@ -104,6 +104,7 @@ impl Bench {
             after: Heads::default(),
             sizes: vec![record.len() as u32],
             records: record.into(),
+            plain_writer: 0,
             seal: None,
         };
         submit.seal = seed.map(|seed| Box::new(signer(seed).seal(&submit, self.now.wall)));

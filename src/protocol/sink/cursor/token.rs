@@ -1,13 +1,14 @@
 //! A cursor as short text, which an event stream sends with every item.
 //!
-//! It keeps every head, and of the memory of twins only the latest sessions: stores tag the twins
-//! that come later than that. In base64url: a version, the heads, the sessions, and a CRC-32.
+//! It keeps every head, and of the memory of twins only the latest sessions, or blocks of a plain
+//! writer's numbers. In base64url: a version, the heads, the sessions and blocks, and a CRC-32.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::{Cursor, HOLES, Numbers};
 use crate::protocol::journal::{JournalId, MAX_INDEX};
+use crate::protocol::session::is_plain;
 
 const VERSION: u8 = 1;
 
@@ -28,7 +29,10 @@ impl Cursor {
             put_number(&mut bytes, head.index);
         }
         for &session in &self.latest_sessions {
-            let Some(numbers) = self.failed_over.get(session).or(self.sessions.get(session)) else {
+            if let Some(bits) = self.block(session) {
+                bytes.extend([session, bits].map(u64::to_le_bytes).as_flattened());
+            }
+            let Some(numbers) = self.numbers(session) else {
                 continue;
             };
             bytes.extend(session.to_le_bytes());
@@ -73,14 +77,19 @@ impl Reader<'_> {
             cursor.heads.raise(JournalId(self.id()?), self.number()?);
         }
         while !self.0.is_empty() {
-            let (session, highest) = (self.id()?, self.number()?);
+            let session = self.id()?;
+            cursor.note_session(session);
+            if is_plain(session) {
+                *cursor.blocks.touch(session, || 0) = self.id()?;
+                continue;
+            }
+            let highest = self.number()?;
             let holes = self.number().filter(|&count| count <= HOLES as u64)?;
             let holes = (0..holes).map(|_| self.number().zip(self.number()));
             let holes = holes.collect::<Option<_>>()?;
             cursor
                 .sessions
                 .touch(session, || Numbers { highest, holes });
-            cursor.note_session(session);
         }
         cursor.heads.is_sound().then_some(cursor)
     }
@@ -113,7 +122,8 @@ mod tests {
     fn version_1_keeps_the_heads_and_the_latest_numbers() {
         let journal = [6, 0, 0, 0, 0, 0, 0, 0, 0xac, 0x02];
         let session = [9, 0, 0, 0, 0, 0, 0, 0, 7, 1, 2, 3];
-        let token = sealed([&[1, 1][..], &journal, &session].concat());
+        let block = [5, 0, 0, 0, 0, 0, 0, 0x40, 6, 0, 0, 0, 0, 0, 0, 0];
+        let token = sealed([&[1, 1][..], &journal, &session, &block].concat());
         let cursor = Cursor::from_token(&token).unwrap();
         assert_eq!(cursor.heads.get(JournalId(6)), 300);
         let numbers = cursor.sessions.get(9).unwrap();
@@ -121,6 +131,7 @@ mod tests {
             [1, 3, 7, 8].map(|n| numbers.contains(n)),
             [true, false, true, false]
         );
+        assert_eq!(cursor.block(1 << 62 | 5), Some(6));
         assert_eq!(cursor.token().as_bytes(), token);
         for cut in 0..token.len() {
             assert_eq!(

@@ -1,0 +1,38 @@
+//! The kinds of source session. Each has ids of its own, so none can have sinks drop another's
+//! items as twins.
+
+use super::message::Submit;
+use super::record::short_hash;
+
+const SEALED: u64 = 1 << 63;
+const PLAIN: u64 = 1 << 62;
+const KIND: u64 = SEALED | PLAIN;
+
+/// Makes the id one of another vendor's writer.
+pub(crate) fn as_plain(id: u64) -> u64 {
+    id & !KIND | PLAIN
+}
+
+pub(crate) fn is_plain(session: u64) -> bool {
+    session & KIND == PLAIN
+}
+
+impl Submit {
+    /// The session as a replica knows it. Each key has its own.
+    pub(crate) fn own_session(&self) -> u64 {
+        match &self.seal {
+            None => self.session & !KIND,
+            Some(seal) => {
+                short_hash(blake3::keyed_hash(&seal.key.0, &self.session.to_le_bytes())) | SEALED
+            }
+        }
+    }
+
+    /// The session as stores and sinks know it: whose numbers the items bear.
+    pub(crate) fn numbering(&self) -> u64 {
+        match self.plain_writer {
+            0 => self.own_session(),
+            writer => as_plain(writer),
+        }
+    }
+}

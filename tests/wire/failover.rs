@@ -1,8 +1,33 @@
 //! Replicas and sinks die, and the promise holds.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Cluster, Traffic};
+
+macro_rules! under_both_elections {
+    ($($scenario:ident),* $(,)?) => {$(
+        mod $scenario {
+            #[test]
+            fn bully() {
+                super::$scenario("bully");
+            }
+
+            #[test]
+            fn invitation() {
+                super::$scenario("invitation");
+            }
+        }
+    )*};
+}
+
+under_both_elections!(
+    each_replica_dies_in_turn,
+    of_seven_the_coordinator_dies_and_returns,
+    all_die_at_once_and_one_loses_its_store,
+    a_frozen_and_a_dead_sink_hold_up_no_other,
+    a_replica_that_was_stopped_serves_again_within_the_lease,
+    a_minority_acks_nothing,
+);
 
 fn each_replica_dies_in_turn(election: &str) {
     let _cores = crate::support::hog();
@@ -29,25 +54,31 @@ fn each_replica_dies_in_turn(election: &str) {
     sinks.iter().for_each(|sink| published.assert_reached(sink));
 }
 
-#[test]
-fn each_replica_dies_in_turn_under_bully() {
-    each_replica_dies_in_turn("bully");
+/// Under Bully that is the highest id alive. Invitation promises only one group.
+fn await_one_coordinator(cluster: &Cluster, election: &str, alive: &[u32]) -> u32 {
+    let follows = |status: &Value, id: u32| {
+        let coordinator = status["replicas"][id as usize - 1]["coordinator"].as_u64();
+        coordinator.map_or(0, |id| id as u32)
+    };
+    let status = cluster.await_status("one coordinator", |status| {
+        let leader = follows(status, alive[0]);
+        alive.contains(&leader)
+            && alive.iter().all(|&id| follows(status, id) == leader)
+            && (election != "bully" || alive.last() == Some(&leader))
+    });
+    follows(&status, alive[0])
 }
 
-#[test]
-fn each_replica_dies_in_turn_under_invitation() {
-    each_replica_dies_in_turn("invitation");
-}
-
-#[test]
-fn of_seven_the_highest_dies_and_returns() {
-    let mut cluster = Cluster::start(7, &[]);
-    cluster.await_replicas("coordinator", &[7; 7]);
-    cluster.kill(7);
-    let status = cluster.await_status("6 to win", |status| status["coordinator"] == 6);
-    assert_eq!(status["replicas"][6]["alive"], false);
-    cluster.restart(7);
-    cluster.await_replicas("coordinator", &[7; 7]);
+fn of_seven_the_coordinator_dies_and_returns(election: &str) {
+    let mut cluster = Cluster::start(7, &["--election", election]);
+    let all = Vec::from_iter(1..=7);
+    let first = await_one_coordinator(&cluster, election, &all);
+    cluster.kill(first);
+    let mut rest = all.clone();
+    rest.retain(|&id| id != first);
+    await_one_coordinator(&cluster, election, &rest);
+    cluster.restart(first);
+    await_one_coordinator(&cluster, election, &all);
 }
 
 fn all_die_at_once_and_one_loses_its_store(election: &str) {
@@ -75,20 +106,9 @@ fn all_die_at_once_and_one_loses_its_store(election: &str) {
     published.assert_reached(&cluster.subscribe(&["--all"]));
 }
 
-#[test]
-fn all_die_at_once_and_one_loses_its_store_under_bully() {
-    all_die_at_once_and_one_loses_its_store("bully");
-}
-
-#[test]
-fn all_die_at_once_and_one_loses_its_store_under_invitation() {
-    all_die_at_once_and_one_loses_its_store("invitation");
-}
-
-#[test]
-fn a_frozen_and_a_dead_sink_hold_up_no_other() {
+fn a_frozen_and_a_dead_sink_hold_up_no_other(election: &str) {
     let _cores = crate::support::hog();
-    let cluster = Cluster::start(1, &[]);
+    let cluster = Cluster::start(1, &["--election", election]);
     let [frozen, mut dead, healthy] = [(); 3].map(|()| cluster.subscribe(&[]));
     let traffic = Traffic::start(&cluster, "news", 500);
     frozen.await_lines(100);
@@ -110,9 +130,8 @@ fn a_frozen_and_a_dead_sink_hold_up_no_other() {
     assert_eq!(frozen.field("id"), healthy.field("id"));
 }
 
-#[test]
-fn a_replica_that_was_stopped_serves_again_within_the_lease() {
-    let cluster = Cluster::start(1, &[]);
+fn a_replica_that_was_stopped_serves_again_within_the_lease(election: &str) {
+    let cluster = Cluster::start(1, &["--election", election]);
     for _ in 0..3 {
         cluster.replicas[&1].signal("STOP");
         cluster.spawn(&["status", "--timeout", "200ms"]).exits(1);
@@ -121,9 +140,8 @@ fn a_replica_that_was_stopped_serves_again_within_the_lease() {
     }
 }
 
-#[test]
-fn a_minority_acks_nothing() {
-    let mut cluster = Cluster::start(3, &[]);
+fn a_minority_acks_nothing(election: &str) {
+    let mut cluster = Cluster::start(3, &["--election", election]);
     let mut source = cluster.spawn(&["pub", "--json", "--timeout", "3s"]);
     let mut stdin = source.take_stdin();
     let mut send = |headline| {

@@ -39,11 +39,8 @@ ROWS = [
 
 
 def compare(results: Results) -> None:
-    for round_number in range(results.rounds):
+    for _ in range(results.rounds):
         for load, (scenario, items, sinks) in LOADS.items():
-            # It takes longer than all the rest, so it runs once.
-            if load == "a million" and round_number > 0:
-                continue
             flags = [f"--items={items}", f"--duration={items}ms", f"--sinks={sinks}"]
             results.add(f"revenge, {load}", bench(scenario, *flags))
             results.add(f"JetStream, {load}", jetstream(scenario, items, sinks))

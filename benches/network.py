@@ -20,6 +20,10 @@ def received(device: str) -> int:
     return int(counters.split()[0])
 
 
+def hardware_address(host: int) -> str:
+    return f"02:00:00:00:00:{host:02x}"
+
+
 @contextmanager
 def lan(size: int) -> Iterator[list[list[str]]]:
     """Network namespaces on one bridge. Each is given as the start of a command that runs there.
@@ -41,10 +45,16 @@ def lan(size: int) -> Iterator[list[list[str]]]:
             ip(
                 f"""link set lo up
                 address add 10.78.0.{number + 1}/24 dev eth0
-                link set eth0 up
+                link set eth0 address {hardware_address(number)} up
                 route add 224.0.0.0/4 dev eth0""",
                 hosts[-1],
             )
+            # Linux learns at most 1,024 neighbours in all namespaces together, too few for 33 hosts.
+            neighbours = (
+                f"neighbour add 10.78.0.{other + 1} lladdr {hardware_address(other)} dev eth0"
+                for other in range(size)
+            )
+            ip("\n".join(neighbours), hosts[-1])
         yield hosts
 
 

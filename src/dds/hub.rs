@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::task::AtomicWaker;
-use rustdds::DomainParticipant;
 use tokio::sync::{Notify, watch};
 
 use super::error::{DdsError, MAX_DOMAIN};
+use super::guarded::Guarded;
 use super::interface::Interface;
 use super::pump::Pump;
 use super::security::Security;
@@ -31,7 +31,7 @@ struct Handle {
     next_port: AtomicU64,
     interfaces: Vec<Interface>,
     /// Its sender goes when the pump has finished.
-    participant: watch::Receiver<Option<DomainParticipant>>,
+    participant: watch::Receiver<Option<Guarded>>,
 }
 
 /// What the handles and the pump both touch.
@@ -171,7 +171,7 @@ impl Hub {
 
     /// The current participant, `None` between two. On a change, drop whatever was made from the
     /// old one, off the async threads.
-    pub(super) fn participant(&self) -> watch::Receiver<Option<DomainParticipant>> {
+    pub(super) fn participant(&self) -> watch::Receiver<Option<Guarded>> {
         self.0.participant.clone()
     }
 

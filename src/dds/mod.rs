@@ -6,6 +6,7 @@ pub(crate) mod edge;
 mod error;
 mod farewell;
 mod frame;
+mod guarded;
 mod hub;
 mod interface;
 pub(crate) mod outlet;

@@ -3,8 +3,10 @@
 //! A reliable writer keeps what any reader has not acknowledged. So no writer lives long: after a
 //! fixed number of bytes a successor takes over, and a reader that is still behind loses the rest.
 
+use std::pin::pin;
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 /// What one writer carries, and so the most that it can hold.
@@ -21,7 +23,7 @@ pub(crate) const MATCHING: Duration = Duration::from_millis(1400);
 
 /// Makes reliable writers of one topic, whose writes never wait.
 pub(crate) trait Press {
-    type Sample;
+    type Sample: Clone;
     type Writer;
 
     async fn open(&self) -> Result<Self::Writer, String>;
@@ -37,24 +39,73 @@ pub(crate) trait Press {
 pub(crate) struct Outlet<P: Press> {
     press: P,
     writer: P::Writer,
+    /// With the time by which readers know it.
     successor: Option<(P::Writer, Instant)>,
+    /// Each asks for a successor at once, as some reader may not know of the writer.
+    renewals: watch::Receiver<()>,
+    is_renewing: bool,
+    /// What was written during a renewal, if that is to be repeated.
+    unsure: Option<Vec<(P::Sample, usize)>>,
     written: usize,
     burst: usize,
 }
 
 impl<P: Press> Outlet<P> {
-    pub(super) async fn open(press: P) -> Result<Self, String> {
+    pub(super) async fn open(press: P, renewals: watch::Receiver<()>) -> Result<Self, String> {
         Ok(Self {
             writer: press.open().await?,
             press,
             successor: None,
+            renewals,
+            is_renewing: false,
+            unsure: None,
             written: 0,
             burst: 0,
         })
     }
 
+    /// A reader that knows only the successor then misses nothing from its match on.
+    pub(crate) fn repeating_after_renewals(self) -> Self {
+        let unsure = Some(Vec::new());
+        Self { unsure, ..self }
+    }
+
+    /// Awaits anything else, and renews the writer meanwhile when that is asked for.
+    pub(crate) async fn meanwhile<T>(
+        &mut self,
+        other: impl Future<Output = T>,
+    ) -> Result<T, String> {
+        let mut other = pin!(other);
+        loop {
+            let successor = self.successor.as_ref().filter(|_| self.is_renewing);
+            tokio::select! {
+                biased;
+                () = until(successor.map(|(_, matched_at)| *matched_at)) => self.hand_over().await?,
+                Ok(()) = self.renewals.changed(), if !self.is_renewing => {
+                    self.is_renewing = true;
+                    self.open_successor().await?;
+                }
+                value = &mut other => return Ok(value),
+            }
+        }
+    }
+
     /// `weight` is about the sample's size. It waits for readers, but never for long.
     pub(crate) async fn write(&mut self, sample: P::Sample, weight: usize) -> Result<(), String> {
+        if let Some(unsure) = self.unsure.as_mut().filter(|_| self.is_renewing) {
+            unsure.push((sample.clone(), weight));
+        }
+        self.write_in_bursts(sample, weight).await?;
+        if self.written >= LIFE_BYTES / 2 && self.successor.is_none() {
+            self.open_successor().await?;
+        }
+        if self.written >= LIFE_BYTES {
+            self.hand_over().await?;
+        }
+        Ok(())
+    }
+
+    async fn write_in_bursts(&mut self, sample: P::Sample, weight: usize) -> Result<(), String> {
         P::write(&self.writer, sample).await?;
         // Cyclone DDS passes over all that a writer's first heartbeat names, and rustdds names
         // samples that it has yet to send. So the first goes alone.
@@ -69,17 +120,28 @@ impl<P: Press> Outlet<P> {
             // With best-effort readers alone, nothing else would let their sockets drain.
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
-        if self.written >= LIFE_BYTES / 2 && self.successor.is_none() {
-            self.successor = Some((self.press.open().await?, Instant::now() + MATCHING));
+        Ok(())
+    }
+
+    async fn open_successor(&mut self) -> Result<(), String> {
+        let successor = (self.press.open().await?, Instant::now() + MATCHING);
+        match self.successor.replace(successor) {
+            Some((unused, _)) => self.press.close(unused).await,
+            None => Ok(()),
         }
-        if self.written >= LIFE_BYTES
-            && let Some((successor, matched_at)) = self.successor.take()
-        {
-            self.flush(LAST_PATIENCE).await;
-            sleep_until(matched_at).await;
-            self.written = 0;
-            let retired = std::mem::replace(&mut self.writer, successor);
-            self.press.close(retired).await?;
+    }
+
+    async fn hand_over(&mut self) -> Result<(), String> {
+        let Some((successor, matched_at)) = self.successor.take() else {
+            return Ok(());
+        };
+        self.flush(LAST_PATIENCE).await;
+        sleep_until(matched_at).await;
+        (self.written, self.is_renewing) = (0, false);
+        let retired = std::mem::replace(&mut self.writer, successor);
+        self.press.close(retired).await?;
+        for (sample, weight) in self.unsure.as_mut().map(std::mem::take).unwrap_or_default() {
+            self.write_in_bursts(sample, weight).await?;
         }
         Ok(())
     }
@@ -87,5 +149,13 @@ impl<P: Press> Outlet<P> {
     async fn flush(&self, patience: Duration) {
         let flushed = P::flush(&self.writer);
         tokio::time::timeout(patience, flushed).await.ok();
+    }
+}
+
+/// For ever, if there is no deadline.
+pub(super) async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => std::future::pending().await,
     }
 }

@@ -6,7 +6,6 @@ use std::net::{Ipv4Addr, UdpSocket};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures::task::AtomicWaker;
@@ -21,12 +20,12 @@ use rustdds::{
 
 use super::farewell;
 use super::frame::TYPE_NAME;
+use super::guarded::Guarded;
 use super::interface::Attachment;
 use super::pace::Medium;
 use super::repeater::Repeater;
 use super::security::Security;
 use super::topic::Topic;
-use super::watchdog::Watchdog;
 
 /// Samples that a dead reader may leave unacknowledged: 650 a second for its lease of 50 s.
 const RELIABLE_WINDOW: i32 = 32_768;
@@ -35,13 +34,10 @@ const SMALL_DEPTH: i32 = 256;
 /// On loopback, rustdds announces itself to this many participants of a domain.
 const ANNOUNCED_ON_LOOPBACK: u16 = 12;
 
-/// Making an endpoint takes well under a millisecond.
-const STUCK_AFTER: Duration = Duration::from_secs(3);
-
 pub(super) type DataWriter = no_key::DataWriter<Bytes, Verbatim>;
 
 /// Names a participant: the prefix of its endpoints' GUIDs.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Peer([u8; 12]);
 
 impl Peer {
@@ -49,13 +45,19 @@ impl Peer {
         let bytes = endpoint.to_bytes();
         Self(std::array::from_fn(|i| bytes[i]))
     }
+
+    /// By the RTPS specification, a prefix begins with its vendor's id.
+    pub(super) fn is_fast_dds(self) -> bool {
+        self.0.starts_with(&[0x01, 0x0f])
+    }
 }
 
 /// Creating and dropping one blocks, since it starts and joins threads.
 pub(super) struct Participant {
     publisher: Publisher,
     subscriber: Subscriber,
-    pub(super) dds: DomainParticipant,
+    dds: DomainParticipant,
+    pub(super) guarded: Guarded,
     pub(super) own: Peer,
     pub(super) medium: Medium,
     /// Whether newcomers' announcements pass this participant by.
@@ -65,7 +67,6 @@ pub(super) struct Participant {
     /// Since the last farewell, or the start.
     has_new_reliable_endpoints: AtomicBool,
     farewells: AtomicU32,
-    pub(super) watchdog: Watchdog,
     discovery: Arc<Bell>,
     pump: Arc<AtomicWaker>,
     /// Last, to repeat the participant's farewell.
@@ -103,7 +104,7 @@ impl Participant {
             is_deaf_to_itself: loopback_only && security.is_none(),
             has_new_reliable_endpoints: AtomicBool::new(true),
             farewells: AtomicU32::new(0),
-            watchdog: Watchdog::new(STUCK_AFTER),
+            guarded: Guarded::new(dds.clone()),
             discovery: Bell::new(&pump),
             dds,
             pump,
@@ -178,8 +179,7 @@ impl Participant {
         // Events can overflow, so they only prompt a look at the whole table.
         while let Poll::Ready(Some(_)) = events.poll_next_unpin(&mut Context::from_waker(&waker)) {}
         let mut readers = HashMap::<_, Vec<_>>::new();
-        let dds = self.dds.clone();
-        for reader in self.watchdog.call(move || dds.discovered_readers()).ok()? {
+        for reader in self.guarded.call(|dds| Ok(dds.discovered_readers())).ok()? {
             if let Some(topic) = Topic::from_name(reader.subscription_topic_data.topic_name()) {
                 readers
                     .entry(topic)
@@ -196,11 +196,10 @@ impl Participant {
         create: impl FnOnce(&rustdds::Topic) -> CreateResult<T> + Send + 'static,
     ) -> Result<T, String> {
         (self.has_new_reliable_endpoints).fetch_or(topic.is_reliable(), Ordering::Relaxed);
-        let (dds, qos) = (self.dds.clone(), self.qos(topic, None));
-        let made = self.watchdog.call(move || {
+        let qos = self.qos(topic, None);
+        self.guarded.call(move |dds| {
             create(&dds.create_topic(topic.name(), TYPE_NAME.to_owned(), &qos, TopicKind::NoKey)?)
-        })?;
-        made.map_err(|error| error.to_string())
+        })
     }
 
     fn qos(&self, topic: Topic, window: Option<i32>) -> QosPolicies {

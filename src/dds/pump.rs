@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering;
 use std::task::Poll;
 use std::time::{Duration, Instant, SystemTime};
 
-use rustdds::DomainParticipant;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
 use super::DdsError;
+use super::guarded::Guarded;
 use super::hub::Shared;
 use super::interface::{self, Attachment, Interface};
 use super::participant::Participant;
@@ -41,7 +41,7 @@ pub(super) struct Pump {
     attachments: Vec<Attachment>,
     /// `None` while no interface is up, or joining fails.
     session: Option<Session>,
-    announce: watch::Sender<Option<DomainParticipant>>,
+    announce: watch::Sender<Option<Guarded>>,
     prepared: HashSet<Topic>,
     silence: Silence,
     /// Those that are left, the first counted from `joined_at`.
@@ -64,7 +64,7 @@ impl Pump {
     pub(super) async fn spawn(
         shared: Arc<Shared>,
         interfaces: Vec<Interface>,
-        announce: watch::Sender<Option<DomainParticipant>>,
+        announce: watch::Sender<Option<Guarded>>,
     ) -> Result<(), DdsError> {
         let now = Instant::now();
         let mut pump = Self {
@@ -125,7 +125,8 @@ impl Pump {
             self.silence.expect_company(Instant::now());
         }
         self.joined_at = Instant::now();
-        self.announce.send_replace(Some(participant.dds.clone()));
+        self.announce
+            .send_replace(Some(participant.guarded.clone()));
         self.session = Some(Session::new(self.shared.clone(), participant));
         self.shared
             .switchboard_changed
@@ -138,7 +139,7 @@ impl Pump {
         if self
             .session
             .as_ref()
-            .is_some_and(|s| s.participant.watchdog.is_stuck())
+            .is_some_and(|s| s.participant.guarded.is_stuck())
         {
             self.abandon();
         }

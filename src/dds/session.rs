@@ -157,7 +157,7 @@ impl Session {
     }
 
     pub(super) fn is_broken(&self) -> bool {
-        self.participant.watchdog.is_stuck()
+        self.participant.guarded.is_stuck()
             || self
                 .participant
                 .has_lost_a_thread(self.readers.values().next())

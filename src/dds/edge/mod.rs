@@ -92,7 +92,9 @@ impl Edge {
             .create_publisher(QosKind::Specific(qos), NO_LISTENER, NO_STATUS)
             .await
             .map_err(explain)?;
-        Outlet::open(Writers { publisher, topic }).await
+        // dust_dds puts timestamps on its announcements, so they need no renewal.
+        let (_, never) = tokio::sync::watch::channel(());
+        Outlet::open(Writers { publisher, topic }, never).await
     }
 
     /// Ends if dust_dds panics, after which no call to it returns.

@@ -5,10 +5,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use rustdds::policy::Reliability;
 use rustdds::qos::QosPolicyId;
 use rustdds::{DomainParticipant, GUID, QosPolicies};
-use tokio::sync::watch;
 
-use super::{Domain, Topic, qos};
-use crate::dds::Hub;
+use super::{Topic, qos};
+use crate::dds::participant::Peer;
 use crate::protocol::plain::Guid;
 
 /// They travel in beacons.
@@ -20,6 +19,8 @@ pub(crate) struct Census {
     used: HashSet<Topic>,
     /// Whether each fitting writer is reliable.
     writers: HashMap<Guid, bool>,
+    /// The participants behind the fitting endpoints.
+    pub(super) peers: HashSet<Peer>,
     /// What is wrong with the rest, in words.
     pub(crate) misfits: BTreeSet<String>,
 }
@@ -72,6 +73,7 @@ impl Census {
             format!("its {policy} QoS is incompatible; {remedy}")
         } else {
             self.used.insert(topic);
+            self.peers.insert(Peer::of(guid));
             return true;
         };
         if self.misfits.len() < MAX_MISFITS {
@@ -92,38 +94,5 @@ fn describe(policy: QosPolicyId) -> (String, &'static str) {
         QosPolicyId::LatencyBudget => ("LATENCY_BUDGET".to_owned(), default),
         QosPolicyId::DestinationOrder => ("DESTINATION_ORDER".to_owned(), default),
         other => (format!("{other:?}").to_uppercase(), default),
-    }
-}
-
-/// Follows a hub from one participant to the next.
-pub(crate) struct Lookout {
-    hub: Hub,
-    participant: watch::Receiver<Option<DomainParticipant>>,
-}
-
-impl Lookout {
-    pub(crate) fn new(hub: &Hub) -> Self {
-        Self {
-            participant: hub.participant(),
-            hub: hub.clone(),
-        }
-    }
-
-    /// `None` between two participants.
-    pub(crate) fn domain(&mut self) -> Option<Domain> {
-        self.participant.borrow_and_update().clone().map(Domain)
-    }
-
-    /// Takes a census whenever discovery has news, until the participant is replaced.
-    pub(crate) async fn watch(&mut self, domain: Option<&Domain>, mut tell: impl FnMut(Census)) {
-        loop {
-            tell(domain.map(Domain::census).unwrap_or_default());
-            tokio::select! {
-                Ok(()) = self.participant.changed() => return,
-                () = self.hub.discovery() => {}
-            }
-            // Endpoints come in bursts.
-            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
-        }
     }
 }

@@ -1,20 +1,22 @@
 //! Readers and writers of the plain topics.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::task::{Context, Poll};
 
 use byteorder::BigEndian;
+use rustdds::dds::CreateResult;
 use rustdds::no_key::{self, Decode, DefaultDecoder, DeserializerAdapter};
-use rustdds::{
-    DomainParticipant, Publisher, QosPolicies, RTPSEntity, RepresentationIdentifier, Timestamp,
-    TopicKind,
-};
+use rustdds::{DomainParticipant, QosPolicies, RepresentationIdentifier, Timestamp, TopicKind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::{Census, Topic, qos};
-use crate::dds::outlet::{Outlet, Press};
+use crate::dds::guarded::Guarded;
+use crate::dds::outlet::{MATCHING, Outlet, Press, until};
 use crate::dds::participant::{DataWriter, Peer};
 use crate::protocol::codec;
 use crate::protocol::plain::Guid;
@@ -26,47 +28,78 @@ const REQUEST_DEPTH: i32 = 256;
 const WINDOW: i32 = 1 << 16;
 
 /// A hub's participant. Dropping it, or what is made from it, may block.
-pub(crate) struct Domain(pub(super) DomainParticipant);
+#[derive(Clone)]
+pub(crate) struct Domain {
+    participant: Guarded,
+    renewals: watch::Sender<()>,
+}
 
 impl Domain {
+    pub(super) fn new(participant: Guarded) -> Self {
+        Self {
+            participant,
+            renewals: watch::Sender::default(),
+        }
+    }
+
+    /// Empty if the participant is stuck, and so about to be replaced.
     pub(crate) fn census(&self) -> Census {
-        Census::take(&self.0)
+        let census = self.participant.call(|dds| Ok(Census::take(dds)));
+        census.unwrap_or_default()
+    }
+
+    /// Has each reader and outlet hand over to a new endpoint, which is announced afresh.
+    pub(super) fn renew_endpoints(&self) {
+        self.renewals.send_replace(());
     }
 
     /// One that is not reliable matches writers of both kinds.
     pub(crate) fn reader<T>(&self, topic: Topic, reliable: bool) -> Result<Reader<T>, String> {
-        let (created, qos) = (Timestamp::now(), qos(reliable, depth(topic)));
-        let topic = self.topic(topic)?;
-        let dds = (self.0.create_subscriber(&QosPolicies::qos_none()))
-            .and_then(|subscriber| subscriber.create_simple_datareader_no_key(&topic, Some(qos)))
-            .map_err(|error| error.to_string())?;
         Ok(Reader {
-            dds,
-            created,
-            own: Peer::of(self.0.guid()),
+            taken_through: Timestamp::now(),
+            dds: self.dds_reader(topic, reliable)?,
+            successor: None,
+            renewals: self.renewals.subscribe(),
+            domain: self.clone(),
+            topic,
+            reliable,
             sample: PhantomData,
         })
     }
 
-    pub(crate) async fn outlet<T: Serialize>(
+    pub(crate) async fn outlet<T: Serialize + Clone>(
         &self,
         topic: Topic,
     ) -> Result<Outlet<impl Press<Sample = T> + use<T>>, String> {
-        let publisher = self.0.create_publisher(&QosPolicies::qos_none());
-        Outlet::open(Writers {
-            publisher: publisher.map_err(|error| error.to_string())?,
-            topic: self.topic(topic)?,
+        let press = Writers {
+            domain: self.clone(),
+            topic,
             sample: PhantomData,
-        })
-        .await
+        };
+        Outlet::open(press, self.renewals.subscribe()).await
     }
 
-    fn topic(&self, topic: Topic) -> Result<rustdds::Topic, String> {
-        let ((name, type_name), qos) = (topic.names(), qos(false, depth(topic)));
-        self.0
-            .create_topic(name.into(), type_name.into(), &qos, TopicKind::NoKey)
-            .map_err(|error| error.to_string())
+    fn dds_reader(&self, topic: Topic, reliable: bool) -> Result<DataReader, String> {
+        self.participant.call(move |dds| {
+            let (subscriber, qos) = (
+                dds.create_subscriber(&QosPolicies::qos_none())?,
+                qos(reliable, depth(topic)),
+            );
+            subscriber.create_simple_datareader_no_key(&create_topic(dds, topic)?, Some(qos))
+        })
     }
+
+    fn dds_writer(&self, topic: Topic) -> Result<DataWriter, String> {
+        self.participant.call(move |dds| {
+            let publisher = dds.create_publisher(&QosPolicies::qos_none())?;
+            publisher.create_datawriter_no_key(&create_topic(dds, topic)?, Some(qos(true, WINDOW)))
+        })
+    }
+}
+
+fn create_topic(dds: &DomainParticipant, topic: Topic) -> CreateResult<rustdds::Topic> {
+    let ((name, type_name), qos) = (topic.names(), qos(false, depth(topic)));
+    dds.create_topic(name.into(), type_name.into(), &qos, TopicKind::NoKey)
 }
 
 fn depth(topic: Topic) -> i32 {
@@ -83,28 +116,57 @@ pub(crate) struct Sample<T> {
     pub(crate) value: Result<T, String>,
 }
 
+type DataReader = no_key::SimpleDataReader<Encoded, EitherEndian>;
+
 pub(crate) struct Reader<T> {
-    dds: no_key::SimpleDataReader<Encoded, EitherEndian>,
-    created: Timestamp,
-    own: Peer,
+    dds: DataReader,
+    /// What came before this is not for `dds`. Readers of a topic share a cache that outlives them.
+    taken_through: Timestamp,
+    /// With the time by which writers know it. Until it takes over, what it hears is read by `dds`.
+    successor: Option<(DataReader, Instant)>,
+    renewals: watch::Receiver<()>,
+    domain: Domain,
+    topic: Topic,
+    reliable: bool,
     sample: PhantomData<T>,
 }
 
 impl<T: DeserializeOwned> Reader<T> {
     /// The next sample of another participant. Cancel-safe.
-    pub(crate) async fn recv(&self) -> Sample<T> {
+    pub(crate) async fn recv(&mut self) -> Sample<T> {
         tokio::task::coop::consume_budget().await;
-        std::future::poll_fn(|context| self.poll(context)).await
+        loop {
+            let (looked_at, mut renewals) = (Timestamp::now(), self.renewals.clone());
+            let matched_at = self.successor.as_ref().map(|(_, at)| *at);
+            tokio::select! {
+                biased;
+                Ok(()) = renewals.changed(), if matched_at.is_none() => {
+                    self.renewals = renewals;
+                    let successor = self.domain.dds_reader(self.topic, self.reliable);
+                    self.successor = (successor.inspect_err(|error| log::debug!("{error}")).ok())
+                        .map(|successor| (successor, Instant::now() + MATCHING));
+                }
+                sample = poll_fn(|context| self.poll(context)) => return sample,
+                () = until(matched_at) => if let Some((successor, _)) = self.successor.take() {
+                    (self.dds, self.taken_through) = (successor, looked_at);
+                },
+            }
+        }
     }
 
     fn poll(&self, context: &Context<'_>) -> Poll<Sample<T>> {
-        self.dds.set_waker(Some(context.waker().clone()));
+        for reader in [&self.dds]
+            .into_iter()
+            .chain(self.successor.iter().map(|(next, _)| next))
+        {
+            reader.set_waker(Some(context.waker().clone()));
+        }
         loop {
             match self.dds.try_take_one() {
                 Ok(None) => return Poll::Pending,
-                // The topic's cache outlives its readers.
-                Ok(Some(change)) if change.receive_instant < self.created => {}
-                Ok(Some(change)) if Peer::of(change.writer_guid) == self.own => {}
+                Ok(Some(change)) if change.receive_instant < self.taken_through => {}
+                Ok(Some(change)) if Peer::of(change.writer_guid) == self.domain.participant.own => {
+                }
                 Ok(Some(change)) => {
                     return Poll::Ready(Sample {
                         writer: change.writer_guid.to_bytes(),
@@ -174,19 +236,17 @@ impl Decode<'_, Encoded> for EitherEndian {
 }
 
 struct Writers<T> {
-    publisher: Publisher,
-    topic: rustdds::Topic,
+    domain: Domain,
+    topic: Topic,
     sample: PhantomData<T>,
 }
 
-impl<T: Serialize> Press for Writers<T> {
+impl<T: Serialize + Clone> Press for Writers<T> {
     type Sample = T;
     type Writer = DataWriter;
 
     async fn open(&self) -> Result<DataWriter, String> {
-        self.publisher
-            .create_datawriter_no_key(&self.topic, Some(qos(true, WINDOW)))
-            .map_err(|error| error.to_string())
+        self.domain.dds_writer(self.topic)
     }
 
     async fn write(writer: &DataWriter, sample: T) -> Result<(), String> {

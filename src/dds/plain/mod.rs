@@ -2,9 +2,11 @@
 
 mod census;
 mod endpoint;
+mod lookout;
 
-pub(crate) use census::{Census, Lookout};
+pub(crate) use census::Census;
 pub(crate) use endpoint::{Domain, Reader};
+pub(crate) use lookout::Lookout;
 use rustdds::policy::{Durability, History, Reliability, ResourceLimits};
 use rustdds::{QosPolicies, QosPolicyBuilder};
 

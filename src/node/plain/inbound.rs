@@ -26,10 +26,11 @@ const IDLE_TICK: Duration = Duration::from_secs(1);
 const MAX_KNOWN_WRITERS: usize = 4096;
 
 pub(super) async fn run(post: &Post, domain: &Domain, intake: &mut Intake) -> Failed {
-    let mut outlet = domain.outlet::<Ack>(Topic::Acks).await?;
+    let outlet = domain.outlet::<Ack>(Topic::Acks).await?;
+    let mut outlet = outlet.repeating_after_renewals();
     let (queue, mut queued) = mpsc::channel::<Ack>(MAX_QUEUED_ACKS);
     let writing = async {
-        while let Some(ack) = queued.recv().await {
+        while let Some(ack) = outlet.meanwhile(queued.recv()).await? {
             let weight = ack.id.len() + ack.reason.len() + ack.after.len() * 16;
             outlet.write(ack, weight).await?;
         }
@@ -48,7 +49,7 @@ async fn take_in(
     acks: mpsc::Sender<Ack>,
 ) -> Failed {
     // Best-effort, so that a dead replica holds up no other's writer.
-    let overheard = domain.reader::<Ack>(Topic::Acks, false)?;
+    let mut overheard = domain.reader::<Ack>(Topic::Acks, false)?;
     let mut news = NewsReaders {
         reliable: domain.reader(Topic::In, true)?,
         best_effort: None,
@@ -111,7 +112,7 @@ impl NewsReaders {
     async fn recv(&mut self, domain: &Domain) -> (Guid, u64, Result<News, String>) {
         loop {
             let best_effort = async {
-                match &self.best_effort {
+                match &mut self.best_effort {
                     Some(reader) => reader.recv().await,
                     None => std::future::pending().await,
                 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Failed, Post, TICK};
 use crate::dds::outlet::MATCHING;
@@ -21,10 +21,10 @@ pub(super) async fn run(post: &Post, domain: &Domain) -> Failed {
     let matched_at = Instant::now() + MATCHING;
     let client = Client::on(vec![Site::Domain(post.hub.clone())], REPLAY);
     loop {
-        post.until_used(Topic::Out, true).await;
+        outlet.meanwhile(post.until_used(Topic::Out, true)).await?;
         let wanted_at = Instant::now();
         while !post.coordinates() {
-            sleep(TICK).await;
+            outlet.meanwhile(sleep(TICK)).await?;
         }
         let options = SinkOptions::new()
             .name("plain readers")
@@ -39,7 +39,7 @@ pub(super) async fn run(post: &Post, domain: &Domain) -> Failed {
             } else if coordinated_at.elapsed() > HANDOVER {
                 break;
             }
-            match tokio::time::timeout(TICK * 4, sink.recv()).await {
+            match outlet.meanwhile(timeout(TICK * 4, sink.recv())).await? {
                 Ok(Event::Item(item)) => {
                     let news = News::from(item);
                     let weight = news.weight();

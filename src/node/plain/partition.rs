@@ -43,10 +43,10 @@ pub(super) async fn stream(post: &Post) -> Failed {
 
 pub(super) async fn answer_pulls(post: &Post, domain: &Domain) -> Failed {
     let mut outlet = domain.outlet::<Pulled>(Topic::Pulled).await?;
-    let pulls = domain.reader::<Pull>(Topic::Pull, false)?;
+    let mut pulls = domain.reader::<Pull>(Topic::Pull, false)?;
     let mut store = Store::new(post);
     loop {
-        if let Ok(pull) = pulls.recv().await.value
+        if let Ok(pull) = outlet.meanwhile(pulls.recv()).await?.value
             && pull.replica == post.id
             && pull.cursor.is_sound()
             && super::seating::is_name(&pull.sink)

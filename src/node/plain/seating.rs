@@ -41,8 +41,8 @@ struct Seating<'a> {
 
 pub(super) async fn run(post: &Post, domain: &Domain) -> Failed {
     let mut outlet = domain.outlet::<Assign>(Topic::Assign).await?;
-    let joins = domain.reader::<Join>(Topic::Join, false)?;
-    let leaves = domain.reader::<Leave>(Topic::Leave, false)?;
+    let mut joins = domain.reader::<Join>(Topic::Join, false)?;
+    let mut leaves = domain.reader::<Leave>(Topic::Leave, false)?;
     let store = Store::new(post);
     let mut seating = Seating {
         post,
@@ -50,19 +50,21 @@ pub(super) async fn run(post: &Post, domain: &Domain) -> Failed {
         mailbox: Mailbox::new(MAILBOX_BYTES),
     };
     loop {
-        let answer = tokio::select! {
-            // A sink's last JOIN must not be read after its LEAVE.
-            biased;
-            packet = seating.mailbox.recv() => seating.hear(&packet),
-            sample = joins.recv() => sample.value.ok().and_then(|join| seating.join(join)),
-            sample = leaves.recv() => {
-                if let Some(seat) = sample.value.ok().and_then(|l| seating.seats.remove(&l.sink)) {
-                    seat.port.send(Channel::Signalling, Arc::new(Message::Leave));
+        let listening = async {
+            tokio::select! {
+                // A sink's last JOIN must not be read after its LEAVE.
+                biased;
+                packet = seating.mailbox.recv() => seating.hear(&packet),
+                sample = joins.recv() => sample.value.ok().and_then(|join| seating.join(join)),
+                sample = leaves.recv() => {
+                    if let Some(seat) = sample.value.ok().and_then(|l| seating.seats.remove(&l.sink)) {
+                        seat.port.send(Channel::Signalling, Arc::new(Message::Leave));
+                    }
+                    None
                 }
-                None
             }
         };
-        if let Some((sink, replica)) = answer
+        if let Some((sink, replica)) = outlet.meanwhile(listening).await?
             && let Some(heads) = store.heads().await
         {
             let weight = sink.len() + heads.len() * 16;

@@ -166,15 +166,9 @@ fn plain_news_outlives_the_coordinator(vendor: &Vendor) {
 fn sinks_are_balanced_over_partitions(vendor: &Vendor) {
     let mut cluster = Cluster::start(3, &[]);
     cluster.await_replicas("coordinator", &[3; 3]);
-    // One at a time: docs/interop.md names a fault of Fast DDS sinks that start together.
-    let start = |program, arguments: &[&str], sign| {
-        let process = vendor.spawn(program, &cluster, arguments);
-        process.await_told(sign);
-        process
-    };
-    let mut sinks = Vec::from(["a", "b", "c"].map(|name| start("sink", &[name], "assigned to")));
+    let mut sinks = Vec::from(["a", "b", "c"].map(|name| vendor.spawn("sink", &cluster, &[name])));
     let [listener, stray] = ["replica-1", "replica-9"]
-        .map(|partition| start("subscribe", &["partition", partition], "matched writers"));
+        .map(|partition| vendor.spawn("subscribe", &cluster, &["partition", partition]));
     cluster.await_replicas("sinks", &[1, 1, 1]);
     eventually("three partitions", || {
         let last =

@@ -1,0 +1,45 @@
+//! A rustdds participant whose calls may be abandoned, as `watchdog` explains.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustdds::dds::CreateResult;
+use rustdds::{DomainParticipant, RTPSEntity};
+
+use super::participant::Peer;
+use super::watchdog::Watchdog;
+
+/// Making an endpoint takes well under a millisecond.
+const STUCK_AFTER: Duration = Duration::from_secs(3);
+
+/// Clones share the verdict, so a call that sticks on any thread has the participant replaced.
+#[derive(Clone)]
+pub(super) struct Guarded {
+    dds: DomainParticipant,
+    pub(super) own: Peer,
+    watchdog: Arc<Watchdog>,
+}
+
+impl Guarded {
+    pub(super) fn new(dds: DomainParticipant) -> Self {
+        Self {
+            own: Peer::of(dds.guid()),
+            watchdog: Arc::new(Watchdog::new(STUCK_AFTER)),
+            dds,
+        }
+    }
+
+    pub(super) fn is_stuck(&self) -> bool {
+        self.watchdog.is_stuck()
+    }
+
+    /// For whatever makes an endpoint or reads discovery's tables.
+    pub(super) fn call<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&DomainParticipant) -> CreateResult<T> + Send + 'static,
+    ) -> Result<T, String> {
+        let dds = self.dds.clone();
+        let made = self.watchdog.call(move || call(&dds))?;
+        made.map_err(|error| error.to_string())
+    }
+}

@@ -12,8 +12,8 @@ use crate::{Item, Status};
 
 /// With its headers, a batch of this size fits one datagram on loopback.
 pub(crate) const MAX_BATCH_BYTES: usize = 64_000;
-/// An [`Entry`] on the wire.
-pub(crate) const ENTRY_BYTES: usize = 56;
+/// An [`Entry`] on the wire, with its padding.
+pub(crate) const ENTRY_BYTES: usize = 64;
 /// The version of a cancellation, as far as ordering goes: nothing comes after it.
 pub(crate) const FINAL_VERSION: u32 = u32::MAX;
 
@@ -116,7 +116,7 @@ impl Batch {
     }
 
     pub(crate) fn weight(&self) -> usize {
-        64 + self.after.len() * 16 + self.entries.len() * ENTRY_BYTES + self.records.len()
+        72 + self.after.len() * 16 + self.entries.len() * ENTRY_BYTES + self.records.len()
     }
 
     /// The one rule by which anything is accepted: it continues these heads, and they cover

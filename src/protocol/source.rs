@@ -18,6 +18,11 @@ use crate::{Priority, Reliability, SourceQos};
 const WINDOW_BYTES: usize = 1 << 20;
 /// Past this many open batches only full ones leave, so items gather while the disks sync.
 const EAGER_BATCHES: usize = 4;
+/// Unless acks have been this quick. Then it is one slow sync and no overload, and sinks, which get
+/// news before it is synced, need not wait for it.
+const QUICK_ACK: Duration = Duration::from_millis(5);
+const BRIDGING_BATCHES: usize = 128;
+const BRIDGING_GAP: Duration = Duration::from_micros(500);
 const WINDOW_BATCHES: usize = 256;
 /// A replica that is heard but acks nothing for this long is left.
 const STALL: Duration = Duration::from_secs(1);
@@ -51,6 +56,7 @@ struct Queued<T> {
 struct Flight<T> {
     submit: Submit,
     tickets: Vec<T>,
+    boarded_at: Moment,
     /// Its ack, if that came before the ack of an earlier batch.
     ack: Option<Acked>,
 }
@@ -69,6 +75,8 @@ struct Lane<T> {
     moved_at: Moment,
     sent_at: Moment,
     retries: u32,
+    /// How many batches in a row have had a slow ack.
+    slow_acks: usize,
 }
 
 impl<T> Lane<T> {
@@ -84,6 +92,7 @@ impl<T> Lane<T> {
             moved_at: Moment::ZERO,
             sent_at: Moment::ZERO,
             retries: 0,
+            slow_acks: 0,
         }
     }
 
@@ -109,6 +118,16 @@ impl<T> Lane<T> {
         Message::Submit(submit)
     }
 
+    /// From when a batch may leave that is not full.
+    fn eager_from(&self) -> Option<Moment> {
+        let latest = self.flights.back().map_or(Moment::ZERO, |f| f.boarded_at);
+        match self.flights.len() {
+            ..EAGER_BATCHES => Some(Moment::ZERO),
+            ..BRIDGING_BATCHES if self.slow_acks < BRIDGING_BATCHES => Some(latest + BRIDGING_GAP),
+            _ => None,
+        }
+    }
+
     /// Makes the next batch, unless its items should wait for company.
     fn board(&mut self, now: Now, priority: Priority, qos: &SourceQos) -> Option<Flight<T>> {
         let limit = qos.batch_bytes.unwrap_or(MAX_BATCH_BYTES);
@@ -118,7 +137,8 @@ impl<T> Lane<T> {
         let full = alone || self.queued_bytes >= limit;
         let waited = now.since(oldest.at) >= qos.batch_wait.unwrap_or_default();
         let room = self.flying_bytes < WINDOW_BYTES && self.flights.len() < WINDOW_BATCHES;
-        if !(room && (full || (waited && self.flights.len() < EAGER_BATCHES))) {
+        let is_eager = self.eager_from().is_some_and(|from| from <= now.steady);
+        if !(room && (full || (waited && is_eager))) {
             return None;
         }
         let mut records = Vec::with_capacity(self.queued_bytes.min(limit));
@@ -152,6 +172,7 @@ impl<T> Lane<T> {
         Some(Flight {
             submit,
             tickets,
+            boarded_at: now.steady,
             ack: None,
         })
     }
@@ -235,6 +256,10 @@ impl<T> Source<T> {
         {
             passed_over = passed_over.saturating_sub(1);
             (lane.moved_at, lane.sent_at, lane.retries) = (now.steady, now.steady, 0);
+            lane.slow_acks = match now.since(flight.boarded_at) < QUICK_ACK {
+                true => 0,
+                false => lane.slow_acks.saturating_add(1),
+            };
             let tickets = flight.tickets.into_iter();
             let Some(ack) = flight.ack else {
                 self.settled.extend(tickets.map(|t| (t, Settled::Sent)));
@@ -400,8 +425,9 @@ impl<T> Machine for Source<T> {
         self.choose_replica(now);
         for priority in Priority::DESCENDING {
             self.advance_lane(now, priority);
-            let oldest = self.lanes[priority.lane()].queue.front();
-            let due = oldest.zip(self.qos.batch_wait).map(|(q, wait)| q.at + wait);
+            let (lane, wait) = (&self.lanes[priority.lane()], self.qos.batch_wait);
+            let waited_at = lane.queue.front().map(|q| q.at + wait.unwrap_or_default());
+            let due = waited_at.zip(lane.eager_from()).map(|(a, b)| a.max(b));
             next = next.min(due.filter(|&due| due > now.steady).unwrap_or(next));
         }
         next

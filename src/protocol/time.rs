@@ -14,6 +14,8 @@ pub(crate) const RETRY: Duration = Duration::from_millis(150);
 /// How long a replica holds a pull that asks to wait for news.
 pub(crate) const LONG_POLL: Duration = Duration::from_millis(500);
 pub(crate) const RENEWAL_PERIOD: Duration = Duration::from_secs(1);
+/// Three missed renewals.
+pub(crate) const SINK_LEASE: Duration = Duration::from_millis(3500);
 
 /// A reading of a node's own steady clock: the time since some moment of its choosing.
 pub(crate) type Moment = Duration;

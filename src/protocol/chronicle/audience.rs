@@ -6,10 +6,8 @@ use std::time::Duration;
 use super::timeline::{Kind, Timeline};
 use crate::protocol::address::{Address, ReplicaId};
 use crate::protocol::message::{JoinCause, Renew};
-use crate::protocol::time::{BEACON_PERIOD, Moment, Now, RENEWAL_PERIOD};
+use crate::protocol::time::{BEACON_PERIOD, Moment, Now, RENEWAL_PERIOD, SINK_LEASE};
 
-/// Three missed renewals.
-const LEASE: Duration = Duration::from_millis(3500);
 const MAX_SINKS: usize = 65_536;
 
 #[derive(Debug)]
@@ -107,6 +105,6 @@ impl Audience {
 
     pub(super) fn expire(&mut self, now: Now) {
         self.seats
-            .retain(|_, seat| now.since(seat.heard_at) < LEASE);
+            .retain(|_, seat| now.since(seat.heard_at) < SINK_LEASE);
     }
 }

@@ -7,10 +7,8 @@ use std::time::Duration;
 use crate::protocol::address::{Address, ReplicaId};
 use crate::protocol::machine::Outbox;
 use crate::protocol::message::{Message, Renew};
-use crate::protocol::time::{Moment, Now};
+use crate::protocol::time::{Moment, Now, SINK_LEASE};
 
-/// Three missed renewals.
-const LEASE: Duration = Duration::from_millis(3500);
 /// So that two coordinators, or a sink that declines, cause no churn.
 const MIN_STAY: Duration = Duration::from_secs(2);
 const MAX_SINKS: usize = 65_536;
@@ -64,7 +62,7 @@ impl Balance {
 
     pub(super) fn expire(&mut self, now: Now) {
         self.seats
-            .retain(|_, seat| now.since(seat.heard_at) < LEASE);
+            .retain(|_, seat| now.since(seat.heard_at) < SINK_LEASE);
         let mut seats = self.seats.values();
         self.has_listeners = seats.any(|seat| seat.live && seat.replica == self.id);
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::locating::Locating;
 use super::log::Log;
+use super::read_ahead::ReadAhead;
 use super::reading::Reading;
 use super::shelf::Damage;
 use crate::protocol::address::Address;
@@ -44,6 +45,7 @@ pub(super) struct Delivery {
     open_bytes: usize,
     due: VecDeque<Address>,
     searches: VecDeque<Search>,
+    read_ahead: ReadAhead,
 }
 
 impl Delivery {
@@ -53,7 +55,7 @@ impl Delivery {
             return;
         }
         let open = Open {
-            reading: Reading::new(pull),
+            reading: Reading::new(pull, self.read_ahead.take(from)),
             until: now.steady + LONG_POLL,
             weight: 512 + 2 * pull.weight(),
             due: true,
@@ -131,7 +133,7 @@ impl Delivery {
     }
 
     pub(super) fn has_work(&self) -> bool {
-        !self.due.is_empty() || !self.searches.is_empty()
+        !self.due.is_empty() || !self.searches.is_empty() || self.read_ahead.has_work()
     }
 
     pub(super) fn serve(
@@ -141,6 +143,10 @@ impl Delivery {
         committed: impl Fn() -> Heads,
         out: &mut Outbox,
     ) -> Result<(), Damage> {
+        // The last turn's replies have left by now. Whoever waits goes first.
+        if self.due.is_empty() {
+            self.read_ahead.step(now, log)?;
+        }
         let mut sent = 0;
         while sent < TURN_BYTES
             && let Some(reader) = self.due.pop_front()
@@ -156,6 +162,9 @@ impl Delivery {
             if (open.reading.is_ready() || now.steady >= open.until)
                 && let Some(open) = self.close(reader)
             {
+                if let Some(stretch) = open.reading.cut_short {
+                    self.read_ahead.plan(reader, stretch);
+                }
                 let reply = open.reading.into_reply();
                 // A reply that a filter kept small may still have taken a full read.
                 let floor = if reply.more { TURN_BYTES } else { 0 };

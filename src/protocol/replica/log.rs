@@ -171,10 +171,7 @@ impl Log {
 
     /// The row that holds a position, which lies above the floor and not above the head.
     pub(super) fn find(&self, position: Position) -> Result<Label, Damage> {
-        let holds = |label: &Label| {
-            label.journal == position.journal
-                && (label.first..=label.last).contains(&position.index)
-        };
+        let holds = |label: &Label| label.holds(position);
         let cached = self.tail.range(position..).next().map(|(_, row)| row.0);
         if let Some(label) = cached.filter(holds) {
             return Ok(label);

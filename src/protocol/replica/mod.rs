@@ -8,6 +8,7 @@ mod ingest;
 mod locating;
 pub(crate) mod log;
 mod peers;
+mod read_ahead;
 mod reading;
 mod relays;
 pub(crate) mod shelf;

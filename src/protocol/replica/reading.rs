@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use super::log::Log;
+use super::read_ahead::{Rows, Stretch};
 use super::shelf::Damage;
 use crate::news::filter::Matcher;
 use crate::protocol::batch::{Batch, Entry, Fate};
@@ -30,10 +31,13 @@ pub(super) struct Reading {
     more: bool,
     /// There is something that the asker would wait for.
     has_news: bool,
+    ahead: Rows,
+    /// Where a priority was cut short. Of several, the lowest.
+    pub(super) cut_short: Option<Stretch>,
 }
 
 impl Reading {
-    pub(super) fn new(pull: &Pull) -> Self {
+    pub(super) fn new(pull: &Pull, ahead: Rows) -> Self {
         let matcher = pull.selection.as_ref().map(|s| Matcher::new(&s.filter));
         Self {
             pull: pull.clone(),
@@ -42,6 +46,8 @@ impl Reading {
             gathered: 0,
             more: false,
             has_news: false,
+            ahead,
+            cut_short: None,
         }
     }
 
@@ -95,7 +101,7 @@ impl Reading {
                 }
                 let index = read.max(floor) + 1;
                 if index <= heads.get(journal) {
-                    let label = log.find(Position { journal, index })?;
+                    let label = self.ahead.find(log, Position { journal, index })?;
                     queue.push(Reverse((label.mark.row, labels.len())));
                     labels.push(label);
                 }
@@ -104,10 +110,11 @@ impl Reading {
                 return Ok(());
             };
             if self.gathered - start > share || scanned > share * SCAN_FACTOR || rows == MAX_ROWS {
-                self.more = true;
+                let (next, bytes) = (labels[at], scanned);
+                (self.more, self.cut_short) = (true, Some(Stretch { next, rows, bytes }));
                 return Ok(());
             }
-            let batch = log.load(&labels[at])?;
+            let batch = self.ahead.load(log, &labels[at])?;
             (scanned, rows) = (scanned + batch.weight(), rows + 1);
             // What it follows may be held back as uncommitted.
             if batch.continues(&self.pull.cursor) {

@@ -37,6 +37,10 @@ pub(crate) struct Label {
 }
 
 impl Label {
+    pub(crate) fn holds(&self, position: Position) -> bool {
+        self.journal == position.journal && (self.first..=self.last).contains(&position.index)
+    }
+
     pub(crate) fn end(&self) -> Position {
         Position {
             journal: self.journal,

@@ -2,6 +2,7 @@
 //!
 //! `docs/operations.md` describes the format.
 
+mod gathering;
 mod reader;
 mod schema;
 #[cfg(test)]

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use rusqlite::{Connection, Transaction, params};
 
+use super::gathering::Gathering;
 use super::schema::{Head, key, seal};
 use super::{DiskEvent, StoreError};
 use crate::protocol::batch::Batch;
@@ -50,9 +51,9 @@ impl Writer {
 }
 
 fn run(mut connection: Connection, queue: &Receiver<Vec<Write>>, report: impl Fn(DiskEvent)) {
-    let mut last_row = 0;
+    let (mut last_row, mut gathering) = (0, Gathering::default());
     while let Ok(mut writes) = queue.recv() {
-        writes.extend(queue.try_iter().flatten());
+        gathering.gather(&mut writes, queue);
         // A failed transaction is rolled back whole, and its pages are written anew the next
         // time. So no later sync can pass off what an earlier one lost.
         while let Err(error) = commit(&mut connection, &writes) {

@@ -230,6 +230,8 @@ impl Sink {
     }
 
     fn poll_event(&mut self, context: &mut Context<'_>) -> Poll<Event> {
+        // A backlog must not keep the transport, which fetches the rest of it, off this thread.
+        let budget = std::task::ready!(tokio::task::coop::poll_proceed(context));
         loop {
             let (mut state, now) = (self.shared.lock(), clock::now());
             state.dealt_with |= self.implicit_checkpoints;
@@ -240,6 +242,7 @@ impl Sink {
             }
             if let Some(event) = event {
                 state.dealt_with = false;
+                budget.made_progress();
                 return Poll::Ready(event);
             }
             state.waker = Some(context.waker().clone());

@@ -11,8 +11,8 @@ use super::topic::HubId;
 
 /// Far more hubs than a domain suits.
 const MAX_GONE: usize = 4096;
-/// rustdds keeps some 30 KB for each hub that has left, for as long as the participant lives.
-const DEPARTURES: usize = 512;
+/// rustdds keeps some 40 KB for each hub that has left, for as long as the participant lives.
+const DEPARTURES: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Reunions {

@@ -13,11 +13,10 @@ use serde_json::json;
 use super::asked_time;
 use crate::support::{Cluster, PATIENCE, eventually};
 
-/// In a run of a given time. Each brings a sink and a source.
+/// In a run of a given time. They bring 900 DDS participants and 9,100 sources: several times what
+/// a hub and a cursor remember.
 const VISITS: usize = 1000;
-/// Ten visits bring three DDS participants. rustdds remembers each that has left, until the hub
-/// replaces its own after 512 or more. This allows 48 KiB each for a third of the run.
-const MEMORY_SLACK_KIB: u64 = VISITS as u64 / 10 * 48;
+const MEMORY_SLACK_KIB: u64 = 2048;
 const ITEMS_PER_VISIT: usize = 10;
 const BODY_BYTES: usize = 4000;
 const RETAINED_BYTES: u64 = 1_000_000;
@@ -25,10 +24,8 @@ const RETAINED_BYTES: u64 = 1_000_000;
 const MAX_DISK_BYTES: u64 = 2 * RETAINED_BYTES + (6 << 20);
 /// The shared inboxes, four common topics, and three for each replica.
 const MAX_TOPICS: u64 = 256 + 4 + 3 * 3;
-/// A cursor remembers the latest 4,096 source sessions, at some 50 bytes each.
-const MAX_CURSOR_BYTES: u64 = 256 << 10;
 const SAMPLES: usize = 30;
-/// Caches take minutes to fill, so memory is judged only in a run this long.
+/// Caches take minutes to fill, so memory and the cursor are judged only in a run this long.
 const LONG_RUN: Duration = Duration::from_secs(600);
 
 /// A quantity over time.
@@ -44,6 +41,8 @@ enum Limit {
     Ceiling(u64),
     /// The last third's median is no more than a tenth, and this slack, above the middle third's.
     Level { slack: u64 },
+    /// For what fills and is emptied: the same, of the highest values of the two halves.
+    LevelPeaks { slack: u64 },
 }
 
 impl Series {
@@ -57,6 +56,11 @@ impl Series {
         match self.limit {
             Limit::Ceiling(most) => self.values.iter().all(|&value| value <= most),
             Limit::Level { slack } => median_of_third(2) <= median_of_third(1) * 11 / 10 + slack,
+            Limit::LevelPeaks { slack } => {
+                let (early, late) = self.values.split_at(self.values.len() / 2);
+                let peak = |half: &[u64]| *half.iter().max().unwrap();
+                peak(late) <= peak(early) * 11 / 10 + slack
+            }
         }
     }
 }
@@ -89,7 +93,9 @@ impl Gauges {
             self.note(
                 format!("{name}, KiB of memory"),
                 field("RssAnon:"),
-                level(MEMORY_SLACK_KIB),
+                Limit::LevelPeaks {
+                    slack: MEMORY_SLACK_KIB,
+                },
             );
         }
         self.note(format!("{name}, threads"), field("Threads:"), level(2));
@@ -123,19 +129,16 @@ async fn open(cluster: &Cluster) -> Client {
     Client::open(options.timeout(PATIENCE)).await.unwrap()
 }
 
-/// A sink subscribes, a source publishes to it, and both go. Half of the sinks are only dropped.
+/// A sink subscribes, a new source publishes each item, and all go. Half of the sinks are only dropped.
 async fn visit_with_handles(client: &Client, visit: usize) {
     let topic = format!("visit/{visit}");
     let options = SinkOptions::new().topic(&topic);
     let mut sink = client.subscribe(options).await.unwrap();
-    let source = client.source(SourceQos::default()).unwrap();
-    let mut ids = Vec::new();
     for _ in 0..ITEMS_PER_VISIT {
+        let source = client.source(SourceQos::default()).unwrap();
         let mut item = Item::new("A visitor's news");
         (item.topics, item.body) = (vec![topic.clone()], "x".repeat(BODY_BYTES));
-        ids.push(source.publish(item).await.unwrap().id);
-    }
-    for id in ids {
+        let id = source.publish(item).await.unwrap().id;
         let next_item = async {
             loop {
                 if let Event::Item(item) = sink.recv().await {
@@ -196,12 +199,12 @@ fn visitors_leave_nothing_behind() {
         std::thread::sleep((period * visit as u32).saturating_sub(started.elapsed()));
         match visit % 10 {
             0 => visit_with_processes(&cluster, visit),
-            5 => runtime.block_on(async {
+            3 | 8 => runtime.block_on(visit_with_handles(&client, visit)),
+            _ => runtime.block_on(async {
                 let own = open(&cluster).await;
                 visit_with_handles(&own, visit).await;
                 own.close().await;
             }),
-            _ => runtime.block_on(visit_with_handles(&client, visit)),
         }
         resident.await_lines((visit + 1) * ITEMS_PER_VISIT);
         if !(visit + 1).is_multiple_of(visits.div_ceil(SAMPLES)) {
@@ -217,18 +220,18 @@ fn visitors_leave_nothing_behind() {
             );
         }
         gauges.note_process("resident sink", resident.id(), is_long);
-        let cursor_bytes = fs::metadata(&cursor).unwrap().len();
-        gauges.note(
-            "cursor, bytes".into(),
-            cursor_bytes,
-            Limit::Ceiling(MAX_CURSOR_BYTES),
-        );
         gauges.note(
             "DDS topics".into(),
             topics(&bystander),
             Limit::Ceiling(MAX_TOPICS),
         );
         if is_long {
+            let cursor_bytes = fs::metadata(&cursor).unwrap().len();
+            gauges.note(
+                "cursor, bytes".into(),
+                cursor_bytes,
+                Limit::Level { slack: 0 },
+            );
             // Its memory holds all that the resident printed.
             gauges.note_process("the library's process", std::process::id(), false);
             let latest = gauges.0.iter().map(|series| series.values.last().unwrap());
@@ -239,11 +242,7 @@ fn visitors_leave_nothing_behind() {
             );
         }
     }
-    println!(
-        "{} sinks and sources in {:.0?}",
-        visits * 2,
-        started.elapsed()
-    );
+    println!("{visits} visits in {:.0?}", started.elapsed());
     for series in &gauges.0 {
         println!("{}: {:?}", series.name, series.values);
     }
@@ -279,6 +278,9 @@ fn the_judge_tells_a_leak_from_a_cache_that_fills() {
     let level = Limit::Level { slack: 2 };
     assert!(holds(level, |time| 100 + time.min(10) * 20));
     assert!(!holds(level, |time| 100 + time * 2));
+    let peaks = Limit::LevelPeaks { slack: 2 };
+    assert!(holds(peaks, |time| 100 + time % 9 * 20));
+    assert!(!holds(peaks, |time| 100 + time % 9 * 20 + time * 3));
     assert!(holds(Limit::Ceiling(29), |time| time));
     assert!(!holds(Limit::Ceiling(28), |time| time));
 }

@@ -15,6 +15,8 @@ mod dds;
 #[cfg(test)]
 mod fuzz;
 mod http;
+#[cfg(test)]
+mod isolation;
 mod keys;
 mod lanes;
 mod link;

@@ -1,6 +1,7 @@
 //! Starts processes, each test in domains of its own, and waits for what they print.
 
 mod cluster;
+#[path = "../../../src/isolation.rs"]
 pub mod isolation;
 mod process;
 #[path = "../../../src/skip.rs"]

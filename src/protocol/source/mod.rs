@@ -439,48 +439,4 @@ impl<T> Machine for Source<T> {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::sync::Arc;
-
-    use super::*;
-    use crate::protocol::machine::Action;
-    use crate::protocol::message::Beacon;
-    use crate::protocol::time::WallTime;
-
-    #[test]
-    fn replicas_that_are_slow_to_ack_are_not_buried_in_repeats() {
-        let at = |tick| Now {
-            steady: BEACON_PERIOD * tick,
-            wall: WallTime(0),
-        };
-        let rng = fastrand::Rng::with_seed(1);
-        let mut source = Source::new(at(0), SourceQos::default(), Duration::MAX, rng);
-        for _ in 0..10 {
-            source.publish(at(0), Priority::Basic, vec![0; 100_000], ());
-        }
-        let mut submitted = 0;
-        for now in (0..100).map(at) {
-            for id in 1..=3 {
-                let beacon = Beacon {
-                    id,
-                    serving: true,
-                    quorum: true,
-                    writable: true,
-                    ..Beacon::default()
-                };
-                let pong = Message::Pong(bytes::Bytes::new());
-                for message in [Message::Beacon(Arc::new(beacon)), pong] {
-                    source.handle(now, 0, Address::replica(id), &message);
-                }
-            }
-            source.advance(now);
-            for effect in source.take_effects() {
-                if let Action::Send(message) = effect.action {
-                    submitted += usize::from(matches!(*message, Message::Submit(_)));
-                }
-            }
-        }
-        // In 10 s: the ten batches to each of four replicas in turn, and the first of them again and again.
-        assert!((40..80).contains(&submitted), "{submitted}");
-    }
-}
+mod tests;

@@ -1,8 +1,9 @@
 //! Runs a test in a network namespace of its own, where it may capture and change packets.
+//! `tests/wire` compiles it too.
 
 use std::process::Command;
 
-use super::skip;
+use super::skip::skip;
 
 const INSIDE: &str = "REVENGE_TEST_IS_ISOLATED";
 

@@ -11,7 +11,7 @@ LOADS = {
     "ten sinks": ("throughput", 50_000, 10),
     "latency": ("latency", 4000, 1),
     "failover": ("failover", 2000, 1),
-    "idle": ("idle", 10_000, 0),
+    "idle": ("idle", 20_000, 0),
 }
 
 

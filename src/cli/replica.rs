@@ -1,7 +1,6 @@
 //! `revenge replica`
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::common::{Common, period, size};
@@ -102,7 +101,6 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     );
     let default_folder = || format!("revenge-data/domain-{domain}/replica-{}", config.id).into();
     let folder = arguments.data.clone().unwrap_or_else(default_folder);
-    let members = config.members.clone();
     let sources = arguments
         .sources
         .as_deref()
@@ -111,7 +109,9 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let mut node = ReplicaNode::new(config, &folder)?;
     node.sources = sources;
     node.partition_edge = !arguments.no_partition_edge;
-    note_members(&folder, &members, arguments.members.is_empty())?;
+    if arguments.members.is_empty() {
+        node.check_was_alone()?;
+    }
     let hub = arguments.common.hub().await?;
     http::serve(server, role, &[Site::Domain(hub.clone())])?;
     // On the network's own thread, a message reaches the replica with no hand-over.
@@ -121,27 +121,4 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
         outcome
     });
     Ok(serving.await??)
-}
-
-/// Keeps a forgotten `--members` from turning one member into a lone replica that acks by itself.
-fn note_members(folder: &Path, members: &[ReplicaId], by_default: bool) -> Outcome {
-    let file = folder.join(crate::store::MEMBERS_FILE);
-    let noted = fs::read_to_string(&file).unwrap_or_default();
-    let listed = members
-        .iter()
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(",");
-    if by_default && noted.contains(',') {
-        return Err(Failure::Failed(format!(
-            "{} last served with --members {}; give that again, or --members {listed} to run it alone",
-            folder.display(),
-            noted.trim()
-        )));
-    }
-    if noted.trim() != listed {
-        // On a full disk the replica must still start, and serve reads.
-        fs::write(file, listed + "\n").ok();
-    }
-    Ok(())
 }

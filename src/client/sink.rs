@@ -143,7 +143,8 @@ impl Sink {
         Ok(())
     }
 
-    /// The next item or notice. Cancel-safe.
+    /// The next item or notice. Cancel-safe. Like tokio's channels, it now and then yields though
+    /// items wait, so [`behind`](Self::behind), and not a single poll, tells whether any do.
     pub async fn recv(&mut self) -> Event {
         std::future::poll_fn(|context| self.poll_event(context)).await
     }

@@ -59,6 +59,27 @@ impl ReplicaNode {
         })
     }
 
+    /// Keeps a forgotten `--members` from turning one member into a lone replica that acks by itself.
+    pub(crate) fn check_was_alone(&self) -> Result<(), ReplicaError> {
+        let noted = self.folder.members();
+        if !noted.contains(',') {
+            return Ok(());
+        }
+        Err(ReplicaError::Refused(format!(
+            "{} last served with --members {noted}; give that again, or --members {} to run it alone",
+            self.path.display(),
+            self.config.id
+        )))
+    }
+
+    fn note_members(&self) {
+        let members: Vec<_> = self.config.members.iter().map(u32::to_string).collect();
+        // On a full disk the replica must still serve reads.
+        if let Err(error) = self.folder.note_members(&members.join(",")) {
+            warn!("the data folder cannot note its members: {error}");
+        }
+    }
+
     /// Serves until `stop`. A damaged store is set aside, and the replica goes on with a new one.
     pub(crate) async fn run(
         &self,
@@ -128,6 +149,9 @@ impl ReplicaNode {
             let next = wiring.turn(&mut replica, clock::now());
             writer.write(replica.take_writes());
             if !Arc::ptr_eq(&told, &replica.beacon) {
+                if replica.beacon.serving && !told.serving {
+                    self.note_members();
+                }
                 tell_changes(hub.domain(), &told, &replica.beacon);
                 told = Arc::clone(&replica.beacon);
                 replica.troubles.insert("plain", gateway.report(&told));

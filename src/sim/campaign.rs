@@ -290,15 +290,6 @@ fn the_promises_hold_for_every_seed() {
     assert!(acked > 0 && delivered > 0);
 }
 
-/// A gap that let later items overtake earlier ones; a pause that orphaned a source; an item that
-/// was refused and then accepted.
-#[test]
-fn seeds_that_once_failed() {
-    for seed in [372, 1764, 14570] {
-        Campaign::new(seed).run();
-    }
-}
-
 #[test]
 fn a_seed_replays_exactly() {
     let trace = |seed| {

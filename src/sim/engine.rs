@@ -155,11 +155,13 @@ impl World {
         let message =
             Arc::new(Message::decode(&message.encode()).expect("we send only what is sound"));
         self.news_sent += u64::from(message.priority().is_some());
-        self.history.orphaned |= matches!(*message, Message::Orphaned(_));
         for to in (0..self.nodes.len()).filter(|&to| to != from) {
             let Some(side) = self.nodes[to].hears(domain, channel) else {
                 continue;
             };
+            if matches!(*message, Message::Orphaned(_)) {
+                self.history.orphaned.insert(to);
+            }
             let passes = self.passes(from, to)
                 && self.tap.as_mut().is_none_or(|tap| tap(from, to, &message));
             let copies = u8::from(passes) << u8::from(self.rng.f64() < self.network.duplication);

@@ -84,8 +84,50 @@ fn after_names_a_position_that_no_one_holds() {
     let sink = world.listen(&[0], Start::Now);
     world.publish_and_wait(source, Item::new("under a new session"));
     world.finish();
-    assert!(world.history.orphaned);
+    assert!(world.history.orphaned.contains(&source));
     assert_eq!(headlines(&world, sink), ["under a new session"]);
+}
+
+#[test]
+fn a_pause_does_not_count_towards_orphaning_a_source() {
+    let (mut world, [_, second, third], source) = warmed_up(18, KEEP_ALL);
+    let is_asked = Rc::new(Cell::new(false));
+    let asked = Rc::clone(&is_asked);
+    // Replica 2 has only old beacons, by which no one holds the first item.
+    world.tap = Some(Box::new(move |from, to, message| {
+        asked.set(asked.get() || to == second && matches!(message, Message::Submit(_)));
+        to != second || from == source
+    }));
+    world.publish_and_wait(source, Item::new("first"));
+    world.stop(third);
+    world.publish(source, Item::new("second"));
+    world.run_until("the failover", |_| is_asked.get());
+    world.run_for(ms(20));
+    world.pause(second, ms(2500));
+    world.run_for(ms(2700));
+    world.tap = None;
+    world.finish();
+    assert!(world.history.orphaned.is_empty());
+}
+
+/// Retention may replace the first by a gap, and the rest would then overtake the old journal.
+#[test]
+fn every_batch_after_a_failover_names_the_old_journal() {
+    let (mut world, [.., third], source) = warmed_up(19, KEEP_ALL);
+    world.publish_and_wait(source, Item::new("first"));
+    world.stop(third);
+    let copies = Rc::new(Cell::new(0));
+    let counter = Rc::clone(&copies);
+    world.tap = Some(Box::new(move |from, _, message| {
+        if let Message::Copy(batch) = message {
+            assert!(from == third || !batch.after.is_empty());
+            counter.set(counter.get() + 1);
+        }
+        true
+    }));
+    world.publish_and_wait(source, Item::new("second"));
+    world.publish_and_wait(source, Item::new("third"));
+    assert!(copies.get() >= 2);
 }
 
 #[test]
@@ -100,7 +142,7 @@ fn after_names_a_position_below_the_floor() {
     world.stop(replicas[2]);
     world.publish_and_wait(source, Item::new("new"));
     world.finish();
-    assert!(!world.history.orphaned);
+    assert!(world.history.orphaned.is_empty());
 }
 
 #[test]
@@ -171,7 +213,7 @@ fn a_skipped_duplicate_is_not_overtaken_by_its_successor() {
 fn one_replica_refuses_what_another_then_accepts() {
     let (mut world, [.., third], source) = warmed_up(16, KEEP_ALL);
     let sink = world.listen(&[0], Start::Now);
-    world.history.orphaned = true;
+    world.history.orphaned.insert(source);
     world.history.allows_orphans = true;
     // Only replica 3 and its sink know the rival, and no ack of replica 3 arrives.
     world.tap = Some(Box::new(move |from, to, message| {

@@ -52,7 +52,8 @@ pub(super) struct History {
     pub(super) allows_gaps: bool,
     /// A store was lost, so a majority may lack an acked item for a while.
     pub(super) allows_orphans: bool,
-    pub(super) orphaned: bool,
+    /// The sources that had to open a new session.
+    pub(super) orphaned: BTreeSet<NodeId>,
     /// A replica may miss a plain item, and another then supplies it late.
     pub(super) allows_late_plain_news: bool,
 }
@@ -186,7 +187,7 @@ impl History {
             |other: &Published| other.item.id == item.id && other.item.status == Status::Canceled;
         assert!(
             before < Some(ticket)
-                || self.orphaned
+                || matches!(published.source, Origin::Source(id, _) if self.orphaned.contains(&id))
                 || self.allows_late_plain_news && matches!(published.source, Origin::Plain(_))
                 || self.published[ticket + 1..].iter().any(cancels),
             "promise 3: sink {sink} got {headline} after {}",
@@ -203,7 +204,7 @@ impl History {
     /// For when all is quiet.
     pub(super) fn judge(&self, reads: impl Fn(NodeId) -> bool) {
         assert!(
-            self.allows_orphans || !self.orphaned,
+            self.allows_orphans || self.orphaned.is_empty(),
             "a source was orphaned with no store lost"
         );
         let mut last_versions = BTreeMap::new();

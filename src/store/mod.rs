@@ -23,7 +23,7 @@ pub(crate) use writer::Writer;
 
 const FILE: &str = "store.db";
 /// The `--members` that the folder last served with.
-pub(crate) const MEMBERS_FILE: &str = "members";
+const MEMBERS_FILE: &str = "members";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StoreError {
@@ -35,6 +35,8 @@ pub(crate) enum StoreError {
     Foreign,
     #[error("it holds no {FILE}")]
     Absent,
+    #[error("its disk is full, or failing; opening the store takes 32 KiB of room")]
+    NoRoom,
     #[error("it is damaged: {0}")]
     Damaged(#[from] Damage),
     #[error("{0}")]
@@ -46,6 +48,10 @@ pub(crate) enum StoreError {
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         use rusqlite::ErrorCode::{ConstraintViolation, DatabaseCorrupt, NotADatabase, Unknown};
+        let code = error.sqlite_error().map(|error| error.extended_code.get());
+        if code == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) {
+            return Self::NoRoom;
+        }
         // Our statements are fixed, so when one makes no sense it is the file that has changed.
         match error.sqlite_error_code() {
             Some(ConstraintViolation | DatabaseCorrupt | NotADatabase | Unknown) | None => {
@@ -115,6 +121,22 @@ impl Folder {
             scrubber: Scrubber::start(Reader::open(&file)?, report.clone())?,
             writer: Writer::start(connection, report)?,
         })
+    }
+
+    /// As `--members` takes them. Empty if the folder has never served.
+    pub(crate) fn members(&self) -> String {
+        let noted = fs::read_to_string(self.path.join(MEMBERS_FILE));
+        noted.unwrap_or_default().trim().to_owned()
+    }
+
+    pub(crate) fn note_members(&self, members: &str) -> io::Result<()> {
+        if self.members() == members {
+            return Ok(());
+        }
+        let draft = self.path.join(format!("{MEMBERS_FILE}.new"));
+        fs::write(&draft, format!("{members}\n"))?;
+        File::open(&draft)?.sync_all()?;
+        fs::rename(draft, self.path.join(MEMBERS_FILE))
     }
 
     /// Moves a damaged store into a folder of its own, and returns that.

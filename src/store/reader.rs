@@ -59,6 +59,10 @@ impl Reader {
         mark.ok_or_else(|| Damage("its trim mark is missing".to_owned()).into())
     }
 
+    pub(super) fn newest(&self) -> Result<Option<Mark>, StoreError> {
+        Ok(self.label("ORDER BY row DESC", [])?.map(|label| label.mark))
+    }
+
     /// SQLite's own check: of one table, or with "1" of all, up to the first fault.
     pub(super) fn check_structure(&self, scope: &str) -> Result<(), StoreError> {
         let query = format!("PRAGMA quick_check({scope})");
@@ -75,9 +79,7 @@ impl Reader {
         self.check_structure("floors")?;
         self.check_structure("withdrawals")?;
         let trimmed = self.trimmed()?;
-        let end = self
-            .label("ORDER BY row DESC", [])?
-            .map_or(trimmed, |label| label.mark);
+        let end = self.newest()?.unwrap_or(trimmed);
         let floors: Heads = self
             .all(("position", "FROM floors"), [])?
             .into_iter()

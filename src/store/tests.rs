@@ -103,6 +103,24 @@ fn write(path: &Path, groups: impl IntoIterator<Item = Vec<Write>>) {
     with_store(path, work).unwrap();
 }
 
+#[test]
+fn a_pass_of_the_scrubber_ends_though_rows_keep_coming() {
+    let folder = folder();
+    write(folder.path(), [rows(1..=100)]);
+    let steps = with_store(folder.path(), |store, events| {
+        let mut steps = 0;
+        verify::check_rows(&store.reader, |_| {
+            steps += 1;
+            store
+                .writer
+                .write(rows(steps * 100 + 1..=steps * 100 + 100));
+            events.recv().is_ok() && steps < 10
+        })?;
+        Ok(steps)
+    });
+    assert_eq!(steps.unwrap(), 2);
+}
+
 /// All that a replica can learn from a store.
 #[derive(Debug, PartialEq)]
 struct Contents {

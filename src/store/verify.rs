@@ -15,8 +15,9 @@ use super::{DiskEvent, FILE, MEMBERS_FILE, StoreError};
 use crate::protocol::replica::shelf::{Damage, Shelf};
 
 const STEP_ROWS: usize = 64;
-/// With full batches the scrubber reads 16 MB a second.
-const SCRUB_PAUSE: Duration = Duration::from_millis(250);
+/// The scrubber reads at most this, and 2,000 rows a second.
+const SCRUB_BYTES_PER_SECOND: f64 = 16e6;
+const SCRUB_PAUSE: Duration = Duration::from_millis(32);
 const SCRUB_PERIOD: Duration = Duration::from_secs(6 * 3600);
 
 /// What a sound store holds.
@@ -26,17 +27,37 @@ pub(crate) struct Verified {
     pub(crate) journals: usize,
 }
 
-/// Checks the next few rows, and returns the last of them.
-fn check_after(reader: &Reader, row: u64) -> Result<Option<u64>, StoreError> {
+/// Checks the next few rows, and returns the last of them and their bytes.
+fn check_after(reader: &Reader, row: u64) -> Result<Option<(u64, usize)>, StoreError> {
     let _snapshot = reader.connection.unchecked_transaction()?;
     let labels = reader.labels_after(row.max(reader.trimmed()?.row), STEP_ROWS)?;
+    let mut bytes = 0;
     for label in &labels {
         let batch = reader.load(label.mark.row)?;
         if batch.end() != label.end() || reader.find(label.end())? != Some(*label) {
             return Err(Damage(format!("row {} is wrongly indexed", label.mark.row)).into());
         }
+        bytes += batch.weight();
     }
-    Ok(labels.last().map(|label| label.mark.row))
+    Ok(labels.last().map(|label| (label.mark.row, bytes)))
+}
+
+/// Checks the rows that are there now, and so ends however fast more come. `goes_on` is asked after
+/// each step, with its bytes. Returns whether it always said so.
+pub(super) fn check_rows(
+    reader: &Reader,
+    mut goes_on: impl FnMut(usize) -> bool,
+) -> Result<bool, StoreError> {
+    let (mut row, end) = (0, reader.newest()?.unwrap_or_default().row);
+    while row < end
+        && let Some((last, bytes)) = check_after(reader, row)?
+    {
+        if !goes_on(bytes) {
+            return Ok(false);
+        }
+        row = last;
+    }
+    Ok(true)
 }
 
 /// Reads all of the store in this folder.
@@ -51,12 +72,7 @@ fn verify_file(file: &Path) -> Result<Verified, StoreError> {
         let _snapshot = reader.connection.unchecked_transaction()?;
         reader.recover()?
     };
-    let mut row = 0;
-    while row < recovered.end.row
-        && let Some(last) = check_after(&reader, row)?
-    {
-        row = last;
-    }
+    check_rows(&reader, |_| true)?;
     Ok(Verified {
         items: recovered.end.items.saturating_sub(recovered.trimmed.items),
         journals: recovered.heads.len(),
@@ -103,16 +119,16 @@ impl Scrubber {
     ) -> io::Result<Self> {
         let (stop, stopped) = mpsc::channel();
         let scrub = move || {
-            let mut row = 0;
+            let rests = |pause| stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout);
+            let paced = |bytes| {
+                let pause = Duration::from_secs_f64(bytes as f64 / SCRUB_BYTES_PER_SECOND);
+                rests(pause.max(SCRUB_PAUSE))
+            };
             loop {
-                let pause;
-                (row, pause) = match check_after(&reader, row) {
-                    Ok(Some(last)) => (last, SCRUB_PAUSE),
-                    Ok(None) => (0, SCRUB_PERIOD),
+                match check_rows(&reader, paced) {
+                    Ok(true) if rests(SCRUB_PERIOD) => {}
+                    Ok(_) => return,
                     Err(error) => return report(DiskEvent::Damaged(damage(error))),
-                };
-                if stopped.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
-                    return;
                 }
             }
         };

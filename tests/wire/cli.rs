@@ -67,7 +67,10 @@ fn a_replica_that_does_not_belong_is_refused_with_the_cause() {
         .exits(1)
         .assert_told("another process is using it");
     cluster.kill(2);
-    let forgetful = cluster.spawn(&["replica", "--data", &cluster.path("replica-2")]);
+    let own = cluster.path("replica-2");
+    let mistaken = cluster.spawn(&["replica", "--id=2", "--members=2", "--data", &own]);
+    mistaken.exits(1).assert_told("replica 1 has the members");
+    let forgetful = cluster.spawn(&["replica", "--data", &own]);
     forgetful
         .exits(1)
         .assert_told("last served with --members 1,2");

@@ -22,7 +22,7 @@ use self::cluster::{Cluster, STREAM};
 use self::harness::load::{Fallible, Load, Publisher, WARM_UP};
 use self::harness::text::Text;
 use self::harness::usage::Meter;
-use self::harness::{Figures, figure, to_json};
+use self::harness::{Figures, add_replay, to_json};
 
 const USAGE: &str = "usage: jetstream-bench throughput|latency|failover|idle FOLDER ITEMS SINKS";
 const BODY_BYTES: usize = 1024;
@@ -80,10 +80,7 @@ async fn plain(cluster: &Cluster, load: &Load, sinks: usize) -> Outcome<Figures>
     if load.rate.is_none() && sinks > 0 {
         let late = bodies(cluster.connect(0).await?).await?;
         let replay = load.start().read([late]).finish(drop).await?;
-        let rate = replay
-            .iter()
-            .find(|(name, _)| name == "delivered_per_second");
-        figures.extend(rate.map(|(_, rate)| figure("replayed_per_second", *rate)));
+        add_replay(&mut figures, replay, meter.read());
     }
     Ok(figures)
 }

@@ -10,7 +10,7 @@ use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::harness::load::{Fallible, Load, Publisher, WARM_UP};
-use super::harness::{Figures, figure};
+use super::harness::{Figures, add_replay, figure};
 use super::rig::{Rig, client, wait_for};
 use crate::cli::failure::{Failure, Outcome};
 use crate::node::clock;
@@ -147,10 +147,7 @@ async fn throughput(rig: &mut Rig<'_>) -> Outcome<Figures> {
         let replay = rig
             .finish(&load, load.start().read([series.bodies(sink)]))
             .await?;
-        let rate = replay
-            .iter()
-            .find(|(name, _)| name == "delivered_per_second");
-        figures.extend(rate.map(|(_, rate)| figure("replayed_per_second", *rate)));
+        add_replay(&mut figures, replay, rig.meter().read());
     }
     Ok(figures)
 }

@@ -25,12 +25,20 @@ fn provoke(cluster: &Cluster, id: u32) -> Process {
     source
 }
 
+fn may_mount() -> bool {
+    let may = works(&[
+        "unshare", "--mount", "mount", "-t", "tmpfs", "small", "/tmp",
+    ]);
+    if !may {
+        skip("the right to mount");
+    }
+    may
+}
+
 #[test]
 fn a_full_disk_refuses_writes_serves_reads_and_recovers() {
-    if !works(&[
-        "unshare", "--mount", "mount", "-t", "tmpfs", "small", "/tmp",
-    ]) {
-        return skip("the right to mount");
+    if !may_mount() {
+        return;
     }
     let mut cluster = Cluster::start(1, &[]);
     cluster.kill(1);
@@ -58,6 +66,22 @@ fn a_full_disk_refuses_writes_serves_reads_and_recovers() {
     assert_eq!(waiting.exits(0).count(), 1);
     publish(&cluster, 100..200);
     cluster.await_replicas("items", &[201]);
+}
+
+#[test]
+fn a_store_that_cannot_be_opened_for_want_of_room_says_so() {
+    if !may_mount() {
+        return;
+    }
+    let mut cluster = Cluster::start(1, &[]);
+    cluster.replicas.remove(&1).unwrap().stop();
+    // The working folder keeps the old files in reach.
+    let script = r#"cd "$0" && mount -t tmpfs -o size=1m small "$0" && cp * "$0" &&
+        ! cat /dev/zero 2>/dev/null > "$0/ballast" && exec "$@""#;
+    let data = cluster.path("replica-1");
+    let on_full_disk = ["unshare", "--mount", "sh", "-c", script, &data];
+    let replica = Process::spawn(wrapped(&on_full_disk, &cluster.replica_command(1)));
+    replica.exits(1).assert_told("its disk is full");
 }
 
 /// Restarts replicas with a library that makes their syncs fail while a file exists.

@@ -230,7 +230,7 @@ fn visitors_leave_nothing_behind() {
             gauges.note(
                 "cursor, bytes".into(),
                 cursor_bytes,
-                Limit::Level { slack: 0 },
+                Limit::LevelPeaks { slack: 0 },
             );
             // Its memory holds all that the resident printed.
             gauges.note_process("the library's process", std::process::id(), false);

@@ -12,6 +12,16 @@ pub(crate) fn figure(name: impl Into<String>, value: f64) -> (String, f64) {
     (name.into(), (value * 1000.0).round() / 1000.0)
 }
 
+/// Adds a replay's rate to the figures of the load that it replayed, and its peak of memory.
+pub(crate) fn add_replay(figures: &mut Figures, replay: Figures, usage: Figures) {
+    const PEAK: &str = "replica_peak_memory_mb";
+    let find = |among: Figures, wanted| among.into_iter().find(|(name, _)| name == wanted);
+    figures.retain(|(name, _)| name != PEAK);
+    figures.extend(find(usage, PEAK));
+    let rate = find(replay, "delivered_per_second");
+    figures.extend(rate.map(|(_, rate)| figure("replayed_per_second", rate)));
+}
+
 pub(crate) fn to_json(figures: &Figures) -> serde_json::Value {
     figures.iter().cloned().collect()
 }

@@ -1,5 +1,6 @@
 // Publishes each line of standard input, "id<TAB>headline<TAB>body", and prints its ack.
 #include <atomic>
+#include <cstdlib>
 #include <cstring>
 #include <set>
 #include <sstream>
@@ -8,6 +9,7 @@
 
 // Replicas do not slow a writer down, so it must not run far ahead of its acks.
 constexpr size_t WINDOW = 1000;
+constexpr std::chrono::seconds PATIENCE(90);
 
 int main(int argc, char** argv) {
   if (argc < 2) {
@@ -49,15 +51,23 @@ int main(int argc, char** argv) {
 
   // The topic carries every writer's acks, and may repeat one.
   const char* outcomes[] = {"ACK_STORED", "ACK_DUPLICATE", "ACK_REFUSED", "ACK_UNKNOWN"};
+  auto moved_at = std::chrono::steady_clock::now();
   for (std::set<uint64_t> acked; sending || acked.size() < sent; rest()) {
     count_replicas();
     for (const auto& ack : take<Ack>(acks)) {
       bool ours = std::memcmp(ack.writer().data(), &out->guid(), ack.writer().size()) == 0;
       if (ours && acked.insert(ack.number()).second) {
         answered++;
+        moved_at = std::chrono::steady_clock::now();
         std::cout << ack.id() << '\t' << ack.version() << '\t' << outcomes[ack.outcome()] << '\t'
                   << ack.reason() << std::endl;
       }
+    }
+    if (acked.size() >= sent) {
+      moved_at = std::chrono::steady_clock::now();
+    } else if (std::chrono::steady_clock::now() - moved_at > PATIENCE) {
+      std::cerr << sent - acked.size() << " items got no ack; send them again under the same ids\n";
+      std::_Exit(1);
     }
   }
   sender.join();

@@ -17,7 +17,7 @@ const MAX_TYPE_NAME_CHARS: usize = 80;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Census {
     used: HashSet<Topic>,
-    /// Whether each fitting writer is reliable.
+    /// Whether each fitting writer of news is reliable.
     writers: HashMap<Guid, bool>,
     /// The participants behind the fitting endpoints.
     pub(super) peers: HashSet<Peer>,
@@ -39,12 +39,23 @@ impl Census {
         self.writers.values().any(|reliable| !reliable)
     }
 
+    /// The reliable writers of news that are built on Fast DDS.
+    pub(super) fn fast_dds_writers(&self) -> HashSet<Guid> {
+        let is_fast_dds = |&writer: &Guid| Peer::of(GUID::from_bytes(writer)).is_fast_dds();
+        let reliable = self.writers.iter().filter(|(_, reliable)| **reliable);
+        reliable
+            .map(|(writer, _)| *writer)
+            .filter(is_fast_dds)
+            .collect()
+    }
+
     pub(super) fn take(participant: &DomainParticipant) -> Self {
         let mut census = Self::default();
         for writer in participant.discovered_writers() {
             let data = writer.publication_topic_data;
             if let Some(topic) = Topic::from_name(&data.topic_name).filter(|t| t.is_inbound())
                 && census.admit(topic, data.key, &data.type_name, &data.qos())
+                && topic == Topic::In
             {
                 let reliable = data.reliability != Some(Reliability::BestEffort);
                 census.writers.insert(data.key.to_bytes(), reliable);

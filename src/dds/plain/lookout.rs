@@ -1,6 +1,5 @@
 //! Follows a hub from one participant to the next, and watches who comes to its plain topics.
 
-use std::collections::HashSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -37,13 +36,17 @@ impl Lookout {
     pub(crate) async fn watch(&mut self, domain: Option<&Domain>, mut tell: impl FnMut(Census)) {
         let fast_dds_came = Notify::new();
         let counting = async {
-            let mut known = HashSet::new();
+            let mut last = Census::default();
             loop {
                 let census = domain.map(Domain::census).unwrap_or_default();
-                if census.peers.difference(&known).any(|new| new.is_fast_dds()) {
+                if (census.peers.difference(&last.peers)).any(|new| new.is_fast_dds())
+                    || !census
+                        .fast_dds_writers()
+                        .is_subset(&last.fast_dds_writers())
+                {
                     fast_dds_came.notify_one();
                 }
-                known.clone_from(&census.peers);
+                last.clone_from(&census);
                 tell(census);
                 self.hub.discovery().await;
                 sleep(BURST).await;

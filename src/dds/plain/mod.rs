@@ -3,10 +3,12 @@
 mod census;
 mod endpoint;
 mod lookout;
+mod reader;
 
 pub(crate) use census::Census;
-pub(crate) use endpoint::{Domain, Reader};
+pub(crate) use endpoint::Domain;
 pub(crate) use lookout::Lookout;
+pub(crate) use reader::Reader;
 use rustdds::policy::{Durability, History, Reliability, ResourceLimits};
 use rustdds::{QosPolicies, QosPolicyBuilder};
 

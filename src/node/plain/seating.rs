@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::store::Store;
@@ -39,34 +40,16 @@ struct Seating<'a> {
     mailbox: Mailbox,
 }
 
+/// Answers wait for their readers, and a dead one must not keep JOINs from being read.
 pub(super) async fn run(post: &Post, domain: &Domain) -> Failed {
     let mut outlet = domain.outlet::<Assign>(Topic::Assign).await?;
-    let mut joins = domain.reader::<Join>(Topic::Join, false)?;
-    let mut leaves = domain.reader::<Leave>(Topic::Leave, false)?;
+    let (queue, mut queued) = mpsc::channel::<(String, ReplicaId)>(MAX_SINKS);
     let store = Store::new(post);
-    let mut seating = Seating {
-        post,
-        seats: HashMap::new(),
-        mailbox: Mailbox::new(MAILBOX_BYTES),
-    };
-    loop {
-        let listening = async {
-            tokio::select! {
-                // A sink's last JOIN must not be read after its LEAVE.
-                biased;
-                packet = seating.mailbox.recv() => seating.hear(&packet),
-                sample = joins.recv() => sample.value.ok().and_then(|join| seating.join(join)),
-                sample = leaves.recv() => {
-                    if let Some(seat) = sample.value.ok().and_then(|l| seating.seats.remove(&l.sink)) {
-                        seat.port.send(Channel::Signalling, Arc::new(Message::Leave));
-                    }
-                    None
-                }
-            }
-        };
-        if let Some((sink, replica)) = outlet.meanwhile(listening).await?
-            && let Some(heads) = store.heads().await
-        {
+    let answering = async {
+        while let Some((sink, replica)) = outlet.meanwhile(queued.recv()).await? {
+            let Some(heads) = store.heads().await else {
+                continue;
+            };
             let weight = sink.len() + heads.len() * 16;
             let assign = Assign {
                 sink,
@@ -75,6 +58,43 @@ pub(super) async fn run(post: &Post, domain: &Domain) -> Failed {
                 heads,
             };
             outlet.write(assign, weight).await?;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        failed = answering => failed,
+        failed = listen(post, domain, queue) => failed,
+    }
+}
+
+async fn listen(
+    post: &Post,
+    domain: &Domain,
+    answers: mpsc::Sender<(String, ReplicaId)>,
+) -> Failed {
+    let mut joins = domain.reader::<Join>(Topic::Join, false)?;
+    let mut leaves = domain.reader::<Leave>(Topic::Leave, false)?;
+    let mut seating = Seating {
+        post,
+        seats: HashMap::new(),
+        mailbox: Mailbox::new(MAILBOX_BYTES),
+    };
+    loop {
+        let answer = tokio::select! {
+            // A sink's last JOIN must not be read after its LEAVE.
+            biased;
+            packet = seating.mailbox.recv() => seating.hear(&packet),
+            sample = joins.recv() => sample.value.ok().and_then(|join| seating.join(join)),
+            sample = leaves.recv() => {
+                if let Ok(leave) = sample.value {
+                    seating.leave(&leave.sink);
+                }
+                None
+            }
+        };
+        if let Some(answer) = answer {
+            // The sink asks again within a second.
+            answers.try_send(answer).ok();
         }
     }
 }
@@ -117,6 +137,14 @@ impl Seating<'_> {
         let request = Message::Join(message::Join { cause, state });
         seat.port.send(Channel::Signalling, Arc::new(request));
         None
+    }
+
+    fn leave(&mut self, sink: &str) {
+        if let Some(seat) = self.seats.remove(sink) {
+            log::info!("the plain sink {sink:?} has left");
+            seat.port
+                .send(Channel::Signalling, Arc::new(Message::Leave));
+        }
     }
 
     fn hear(&mut self, packet: &Packet) -> Option<(String, ReplicaId)> {

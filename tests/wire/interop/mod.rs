@@ -1,6 +1,7 @@
 //! The programs of `examples/interop`, built on other vendors' DDS, take part.
 
 mod capture;
+mod loss;
 mod oddities;
 mod vendor;
 
@@ -31,6 +32,7 @@ macro_rules! for_each_vendor {
 }
 
 use capture::{a_lan_is_used_when_named, rtps_is_well_formed_and_stays_on_loopback};
+use loss::a_lost_packet_takes_no_other_news_with_it;
 
 for_each_vendor!(
     news_goes_both_ways,
@@ -38,6 +40,7 @@ for_each_vendor!(
     sinks_are_balanced_over_partitions,
     rtps_is_well_formed_and_stays_on_loopback,
     a_lan_is_used_when_named,
+    a_lost_packet_takes_no_other_news_with_it,
 );
 
 /// Ids, headlines and bodies.
@@ -209,7 +212,9 @@ fn sinks_are_balanced_over_partitions(vendor: &Vendor) {
     assert_eq!(stray.count(), 0);
     assert!(!stray.errors().contains("matched writers: 1"));
 
+    // Silence would unseat it too, only later.
     sinks.pop().unwrap().stop();
+    cluster.replicas[&2].await_told(r#"the plain sink "c" has left"#);
     cluster.await_status("a sink to have left", |status| {
         (0..2).all(|at| status["replicas"][at]["sinks"] == 1)
     });

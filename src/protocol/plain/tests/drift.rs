@@ -99,6 +99,24 @@ fn we_pass_over_appended_fields() {
     assert_eq!(Message::decode(&longer).unwrap(), message);
 }
 
+/// `released.txt` holds the samples as releases have sent them. Lines are added, and never changed.
+#[test]
+fn what_was_released_has_only_grown_at_its_end() {
+    let line = |(name, bytes): (&str, Vec<u8>)| {
+        let digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+        format!("{name} {digits}")
+    };
+    let today: Vec<_> = samples::encoded().into_iter().map(line).collect();
+    let released: Vec<_> = include_str!("released.txt").lines().collect();
+    for old in &released {
+        let has_grown = today.iter().any(|new| new.starts_with(old));
+        assert!(has_grown, "older programs send and expect {old}");
+    }
+    let mut unlisted = today;
+    unlisted.retain(|new| !released.contains(&&new[..]));
+    assert!(unlisted.is_empty(), "add these:\n{}", unlisted.join("\n"));
+}
+
 fn run(script: &str, folder: &Path) -> std::process::Output {
     Command::new("sh")
         .args(["-ec", script])

@@ -88,3 +88,24 @@ fn a_member_that_was_paused_calls_no_election() {
         );
     }
 }
+
+/// `protocol/election/tests.rs` has the same example message by message.
+#[test]
+fn after_7_dies_4_and_6_each_gather_a_group_and_4_invites_6() {
+    let mut world = settled(1, 7, Algorithm::Invitation);
+    let follows = |world: &World| {
+        let coordinators = (0..6).map(|r| world.replica(r).beacon.coordinator);
+        coordinators.collect::<Vec<_>>()
+    };
+    world.stop(6);
+    world.split(&[0, 1, 3]);
+    world.run_until("two groups", |world| follows(world) == [4, 4, 6, 4, 6, 6]);
+    // 6 would invite first, so it does not see 4 until it is invited.
+    let mut is_invited = false;
+    world.tap = Some(Box::new(move |from, to, message| {
+        is_invited |= from == 3 && matches!(message, Message::Vote(_));
+        is_invited || (from, to) != (3, 5)
+    }));
+    world.network.cuts.clear();
+    world.run_until("one group", |world| follows(world) == [4; 6]);
+}

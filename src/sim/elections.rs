@@ -89,9 +89,8 @@ fn a_member_that_was_paused_calls_no_election() {
     }
 }
 
-/// `protocol/election/tests.rs` has the same example message by message.
-#[test]
-fn after_7_dies_4_and_6_each_gather_a_group_and_4_invites_6() {
+/// The lecture's example: 7 dies, 4 and 6 each gather a group, and the groups meet.
+fn leader_after_the_merge(beacons_of_4_that_6_misses: u32) -> u32 {
     let mut world = settled(1, 7, Algorithm::Invitation);
     let follows = |world: &World| {
         let coordinators = (0..6).map(|r| world.replica(r).beacon.coordinator);
@@ -100,12 +99,22 @@ fn after_7_dies_4_and_6_each_gather_a_group_and_4_invites_6() {
     world.stop(6);
     world.split(&[0, 1, 3]);
     world.run_until("two groups", |world| follows(world) == [4, 4, 6, 4, 6, 6]);
-    // 6 would invite first, so it does not see 4 until it is invited.
-    let mut is_invited = false;
+    let mut sent = 0;
     world.tap = Some(Box::new(move |from, to, message| {
-        is_invited |= from == 3 && matches!(message, Message::Vote(_));
-        is_invited || (from, to) != (3, 5)
+        let is_sign_of_4 = (from, to) == (3, 5) && matches!(message, Message::Beacon(_));
+        sent += u32::from(is_sign_of_4);
+        !is_sign_of_4 || sent > beacons_of_4_that_6_misses
     }));
     world.network.cuts.clear();
-    world.run_until("one group", |world| follows(world) == [4; 6]);
+    world.run_until("one group", |world| {
+        follows(world) == [4; 6] || follows(world) == [6; 6]
+    });
+    follows(&world)[0]
+}
+
+/// `protocol/election/tests.rs` has the same example message by message.
+#[test]
+fn groups_that_meet_follow_whoever_invites_first() {
+    assert_eq!(leader_after_the_merge(0), 6);
+    assert!((1..8).any(|missed| leader_after_the_merge(missed) == 4));
 }

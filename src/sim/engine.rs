@@ -154,6 +154,9 @@ impl World {
         let (domain, address) = (self.nodes[from].domains[side], self.nodes[from].address);
         let message =
             Arc::new(Message::decode(&message.encode()).expect("we send only what is sound"));
+        if let Message::Copy(batch) = &*message {
+            self.history.copied(batch);
+        }
         self.news_sent += u64::from(message.priority().is_some());
         for to in (0..self.nodes.len()).filter(|&to| to != from) {
             let Some(side) = self.nodes[to].hears(domain, channel) else {

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::disk::Disk;
 use super::node::NodeId;
 use super::plain::WriterId;
+use crate::protocol::batch::Batch;
+use crate::protocol::journal::JournalId;
 use crate::protocol::message::Outcome;
 use crate::protocol::record::Record;
 use crate::protocol::sink::Sink;
@@ -54,6 +56,8 @@ pub(super) struct History {
     pub(super) allows_orphans: bool,
     /// The sources that had to open a new session.
     pub(super) orphaned: BTreeSet<NodeId>,
+    /// The journals that have each content. With more than one, it has twins.
+    authors: BTreeMap<(u64, u64), BTreeSet<JournalId>>,
     /// A replica may miss a plain item, and another then supplies it late.
     pub(super) allows_late_plain_news: bool,
 }
@@ -117,6 +121,13 @@ impl History {
 
     pub(super) fn outcome(&self, ticket: usize) -> Option<&Settled> {
         self.published[ticket].settled.as_ref()
+    }
+
+    pub(super) fn copied(&mut self, batch: &Batch) {
+        for entry in &batch.entries {
+            let journals = self.authors.entry((entry.story, entry.digest));
+            journals.or_default().insert(batch.journal);
+        }
     }
 
     pub(super) fn acked(&self) -> usize {
@@ -185,8 +196,15 @@ impl History {
         // A replica that has the cancellation refuses the item, and another may then accept it late.
         let cancels =
             |other: &Published| other.item.id == item.id && other.item.status == Status::Canceled;
+        // Its first copy fell into a gap or before the start, next to a number that the cursor keeps open.
+        let is_twin_of_missed = || {
+            let journals = self.authors.get(&published.content);
+            journals.is_some_and(|journals| journals.len() > 1)
+                && (reader.excused().0 > 0 || reader.owed_from > Some(ticket))
+        };
         assert!(
             before < Some(ticket)
+                || is_twin_of_missed()
                 || matches!(published.source, Origin::Source(id, _) if self.orphaned.contains(&id))
                 || self.allows_late_plain_news && matches!(published.source, Origin::Plain(_))
                 || self.published[ticket + 1..].iter().any(cancels),

@@ -14,6 +14,7 @@ mod client;
 mod dds;
 #[cfg(test)]
 mod fuzz;
+mod heap;
 mod http;
 #[cfg(test)]
 mod isolation;

@@ -94,6 +94,7 @@ impl Pump {
             if let Err(error) = self.join().await {
                 log::warn!("{error}");
             }
+            spawn_blocking(crate::heap::trim);
         }
         self.leave(Session::finish).await;
     }

@@ -10,7 +10,7 @@ use super::participant::Peer;
 use super::watchdog::Watchdog;
 
 /// Making an endpoint takes well under a millisecond.
-const STUCK_AFTER: Duration = Duration::from_secs(3);
+pub(super) const STUCK_AFTER: Duration = Duration::from_secs(3);
 
 /// Clones share the verdict, so a call that sticks on any thread has the participant replaced.
 #[derive(Clone)]
@@ -33,7 +33,6 @@ impl Guarded {
         self.watchdog.is_stuck()
     }
 
-    /// For whatever makes an endpoint or reads discovery's tables.
     pub(super) fn call<T: Send + 'static>(
         &self,
         call: impl FnOnce(&DomainParticipant) -> CreateResult<T> + Send + 'static,

@@ -14,8 +14,8 @@ use rustdds::dds::CreateResult;
 use rustdds::no_key::{self, Decode, DefaultDecoder, DeserializerAdapter, SerializerAdapter};
 use rustdds::policy::{Durability, History, Reliability, ResourceLimits};
 use rustdds::{
-    DomainParticipant, DomainParticipantBuilder, GUID, Publisher, QosPolicies, QosPolicyBuilder,
-    RTPSEntity, RepresentationIdentifier, StatusEvented, Subscriber, Timestamp, TopicKind,
+    DomainParticipantBuilder, GUID, Publisher, QosPolicies, QosPolicyBuilder, RTPSEntity,
+    RepresentationIdentifier, StatusEvented, Subscriber, Timestamp, TopicKind,
 };
 
 use super::farewell;
@@ -52,11 +52,14 @@ impl Peer {
     }
 }
 
-/// Creating and dropping one blocks, since it starts and joins threads.
+/// Creating and dropping one blocks, since it starts and joins threads. Even the getters of
+/// rustdds's participant take its lock, so that is reached only through `guarded`.
 pub(super) struct Participant {
     publisher: Publisher,
     subscriber: Subscriber,
-    dds: DomainParticipant,
+    guid: GUID,
+    domain: u16,
+    number: u16,
     pub(super) guarded: Guarded,
     pub(super) own: Peer,
     pub(super) medium: Medium,
@@ -104,9 +107,11 @@ impl Participant {
             is_deaf_to_itself: loopback_only && security.is_none(),
             has_new_reliable_endpoints: AtomicBool::new(true),
             farewells: AtomicU32::new(0),
-            guarded: Guarded::new(dds.clone()),
+            guid: dds.guid(),
+            domain,
+            number: dds.participant_id(),
+            guarded: Guarded::new(dds),
             discovery: Bell::new(&pump),
-            dds,
             pump,
             _repeater: repeater,
         })
@@ -122,7 +127,7 @@ impl Participant {
 
     /// By the RTPS specification's default mapping.
     fn discovery_port(&self, participant: u16) -> u16 {
-        7410 + 250 * self.dds.domain_id() + 2 * participant
+        7410 + 250 * self.domain + 2 * participant
     }
 
     /// Call it a while after endpoints were made, as rustdds matches them on another thread.
@@ -133,8 +138,8 @@ impl Participant {
                 .swap(false, Ordering::Relaxed)
         {
             let number = self.farewells.fetch_add(1, Ordering::Relaxed) + 1;
-            let port = self.discovery_port(self.dds.participant_id());
-            if let Err(error) = farewell::send(self.dds.guid(), port, number) {
+            let port = self.discovery_port(self.number);
+            if let Err(error) = farewell::send(self.guid, port, number) {
                 log::debug!("cannot reach our own participant: {error}");
             }
         }
@@ -147,7 +152,11 @@ impl Participant {
             let mut events = reader.dds.as_async_status_stream();
             std::iter::from_fn(|| events.next().now_or_never()).any(|event| event.is_none())
         });
-        event_loop_ended || self.dds.assert_liveliness().is_err()
+        let discovery_ended = || {
+            self.guarded
+                .call(|dds| Ok(dds.assert_liveliness().is_err()))
+        };
+        event_loop_ended || discovery_ended() == Ok(true)
     }
 
     pub(super) fn writer(&self, topic: Topic) -> Result<DataWriter, String> {
@@ -174,12 +183,15 @@ impl Participant {
     /// Every known reader of our topics, own ones too, if discovery has had news since the last call.
     pub(super) fn poll_readers(&self) -> Option<HashMap<Topic, Vec<GUID>>> {
         let waker = self.discovery.answer()?;
-        let listener = self.dds.status_listener();
-        let mut events = listener.as_async_status_stream();
-        // Events can overflow, so they only prompt a look at the whole table.
-        while let Poll::Ready(Some(_)) = events.poll_next_unpin(&mut Context::from_waker(&waker)) {}
+        let discovered = self.guarded.call(move |dds| {
+            let (listener, mut context) = (dds.status_listener(), Context::from_waker(&waker));
+            let mut events = listener.as_async_status_stream();
+            // Events can overflow, so they only prompt a look at the whole table.
+            while let Poll::Ready(Some(_)) = events.poll_next_unpin(&mut context) {}
+            Ok(dds.discovered_readers())
+        });
         let mut readers = HashMap::<_, Vec<_>>::new();
-        for reader in self.guarded.call(|dds| Ok(dds.discovered_readers())).ok()? {
+        for reader in discovered.ok()? {
             if let Some(topic) = Topic::from_name(reader.subscription_topic_data.topic_name()) {
                 readers
                     .entry(topic)

@@ -1,6 +1,7 @@
 //! The task behind a hub: it drives a session, and replaces it when the network changes.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::future::poll_fn;
 use std::ops::ControlFlow;
 use std::pin::pin;
@@ -9,11 +10,12 @@ use std::sync::atomic::Ordering;
 use std::task::Poll;
 use std::time::{Duration, Instant, SystemTime};
 
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 use super::DdsError;
-use super::guarded::Guarded;
+use super::guarded::{Guarded, STUCK_AFTER};
 use super::hub::Shared;
 use super::interface::{self, Attachment, Interface};
 use super::participant::Participant;
@@ -82,7 +84,11 @@ impl Pump {
             swept: (now, SystemTime::now()),
             give_up_flushing_at: None,
         };
-        pump.join().await?;
+        // rustdds fails to start if the process is stopped and continued meanwhile.
+        if let Err(error) = pump.join().await {
+            log::debug!("trying once more: {error}");
+            pump.join().await?;
+        }
         tokio::spawn(pump.run());
         Ok(())
     }
@@ -136,28 +142,27 @@ impl Pump {
     }
 
     async fn leave(&mut self, end: fn(Session)) {
-        self.announce.send_replace(None);
-        if self
-            .session
-            .as_ref()
-            .is_some_and(|s| s.participant.guarded.is_stuck())
-        {
-            self.abandon();
-        }
-        if let Some(session) = self.session.take()
-            && let Err(error) = spawn_blocking(move || end(session)).await
-        {
-            log::debug!("leaving domain {}: {error}", self.shared.domain);
+        let is_stuck = (self.session.as_ref()).is_some_and(|s| s.participant.guarded.is_stuck());
+        let ended = self.begin_leaving(end);
+        if !is_stuck && timeout(STUCK_AFTER, ended).await.is_err() {
+            log::debug!("domain {} was left without waiting", self.shared.domain);
         }
     }
 
-    /// Leaves without waiting.
-    fn abandon(&mut self) {
-        if let Some(session) = self.session.take()
-            && let Err(error) = std::thread::Builder::new().spawn(move || drop(session))
-        {
-            log::debug!("leaving domain {}: {error}", self.shared.domain);
+    /// On a thread that can be abandoned. The channel closes when that is done.
+    fn begin_leaving(&mut self, end: fn(Session)) -> oneshot::Receiver<Infallible> {
+        self.announce.send_replace(None);
+        let (done, ended) = oneshot::channel();
+        if let Some(session) = self.session.take() {
+            let leave = move || {
+                end(session);
+                drop(done);
+            };
+            if let Err(error) = std::thread::Builder::new().spawn(leave) {
+                log::debug!("leaving domain {}: {error}", self.shared.domain);
+            }
         }
+        ended
     }
 
     /// Takes one turn per poll, so that a busy hub shares its thread.
@@ -290,7 +295,6 @@ impl Pump {
 impl Drop for Pump {
     /// A session is left only if the runtime stops first, whose thread must not wait for it.
     fn drop(&mut self) {
-        self.announce.send_replace(None);
-        self.abandon();
+        self.begin_leaving(drop);
     }
 }

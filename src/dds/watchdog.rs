@@ -2,13 +2,14 @@
 //!
 //! Its discovery thread may hold a table for reading while it waits for the event loop, and making
 //! an endpoint locks that table for writing. If the event loop then wants to read, all three wait
-//! for good. It takes a burst of discovery, as at a start in a busy domain.
+//! for good. It takes a burst of discovery, as at a start in a busy domain. Whoever next reads the
+//! table waits too, with the participant's own lock, and then so does any call to the participant.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
-/// Runs the calls that lock that table, each on a thread that can be abandoned.
+/// Runs each call on a thread that can be abandoned.
 pub(super) struct Watchdog {
     patience: Duration,
     is_stuck: AtomicBool,

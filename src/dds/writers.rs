@@ -186,12 +186,15 @@ impl Writers {
                 || prepared.contains(topic)
                 || now < writer.used + IDLE
         });
-        for (&topic, writer) in &mut self.writers {
-            let bulky = writer.bytes > BULKY_BYTES && now >= writer.used + IDLE;
+        for writer in self.writers.values_mut() {
             if let Some(successor) = writer.successor.take() {
                 *writer = Writer::new(successor, writer.created, now);
-            } else if writer.is_full || !topic.is_reliable() && (bulky || writer.skips > MAX_SKIPS)
-            {
+            }
+        }
+        // After the drops, which need a lock that a stuck creation would keep.
+        for (&topic, writer) in &mut self.writers {
+            let bulky = writer.bytes > BULKY_BYTES && now >= writer.used + IDLE;
+            if writer.is_full || !topic.is_reliable() && (bulky || writer.skips > MAX_SKIPS) {
                 writer.successor = create(participant, topic);
             }
         }

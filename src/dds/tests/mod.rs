@@ -1,5 +1,6 @@
 //! Hubs talking over real DDS on loopback. Each test has a domain of its own.
 
+mod deadlock;
 mod lan;
 
 use std::sync::Arc;

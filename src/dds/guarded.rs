@@ -21,12 +21,12 @@ pub(super) struct Guarded {
 }
 
 impl Guarded {
-    pub(super) fn new(dds: DomainParticipant) -> Self {
-        Self {
+    pub(super) fn new(dds: DomainParticipant) -> std::io::Result<Self> {
+        Ok(Self {
             own: Peer::of(dds.guid()),
-            watchdog: Arc::new(Watchdog::new(STUCK_AFTER)),
+            watchdog: Arc::new(Watchdog::start(STUCK_AFTER)?),
             dds,
-        }
+        })
     }
 
     pub(super) fn is_stuck(&self) -> bool {

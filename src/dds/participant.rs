@@ -61,7 +61,6 @@ pub(super) struct Participant {
     domain: u16,
     number: u16,
     pub(super) guarded: Guarded,
-    pub(super) own: Peer,
     pub(super) medium: Medium,
     /// Whether newcomers' announcements pass this participant by.
     pub(super) is_obscure: bool,
@@ -97,7 +96,6 @@ impl Participant {
         Ok(Self {
             publisher: dds.create_publisher(&QosPolicies::qos_none())?,
             subscriber: dds.create_subscriber(&QosPolicies::qos_none())?,
-            own: Peer::of(dds.guid()),
             medium: if loopback_only {
                 Medium::LOOPBACK
             } else {
@@ -110,7 +108,7 @@ impl Participant {
             guid: dds.guid(),
             domain,
             number: dds.participant_id(),
-            guarded: Guarded::new(dds),
+            guarded: Guarded::new(dds)?,
             discovery: Bell::new(&pump),
             pump,
             _repeater: repeater,

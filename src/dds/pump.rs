@@ -84,10 +84,13 @@ impl Pump {
             swept: (now, SystemTime::now()),
             give_up_flushing_at: None,
         };
-        // rustdds fails to start if the process is stopped and continued meanwhile.
-        if let Err(error) = pump.join().await {
-            log::debug!("trying once more: {error}");
-            pump.join().await?;
+        match pump.join().await {
+            // rustdds fails to start if the process is stopped and continued meanwhile.
+            Err(error @ DdsError::Join { .. }) => {
+                log::debug!("trying once more: {error}");
+                pump.join().await?;
+            }
+            joined => joined?,
         }
         tokio::spawn(pump.run());
         Ok(())

@@ -117,7 +117,8 @@ impl Session {
             self.shared.discovered.notify_one();
             let hubs = readers.values().flatten().copied().map(Peer::of).collect();
             self.reunions.update(hubs, now);
-            if self.writers.update(self.participant.own, readers, now) {
+            let own = self.participant.guarded.own;
+            if self.writers.update(own, readers, now) {
                 silence.expect_company(now);
             }
             self.prepare_replies(now);
@@ -213,7 +214,7 @@ impl Session {
         for (topic, sample) in topics.into_iter().zip(samples) {
             match sample {
                 // Our own ports had it by local delivery.
-                Some((peer, _)) if peer == self.participant.own => {}
+                Some((peer, _)) if peer == self.participant.guarded.own => {}
                 Some((peer, bytes)) => heard |= self.handle_sample(topic, peer, bytes, now),
                 None => self.count_undecodable(),
             }

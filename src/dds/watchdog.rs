@@ -9,16 +9,25 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
-/// Runs each call on a thread that can be abandoned.
+type Call = Box<dyn FnOnce() + Send>;
+
+/// Runs calls on a thread that can be abandoned.
 pub(super) struct Watchdog {
+    calls: mpsc::Sender<Call>,
     patience: Duration,
     is_stuck: AtomicBool,
 }
 
 impl Watchdog {
-    pub(super) fn new(patience: Duration) -> Self {
-        let is_stuck = AtomicBool::new(false);
-        Self { patience, is_stuck }
+    pub(super) fn start(patience: Duration) -> std::io::Result<Self> {
+        let (calls, queue) = mpsc::channel::<Call>();
+        let thread = std::thread::Builder::new().name("dds calls".to_owned());
+        thread.spawn(move || queue.into_iter().for_each(|call| call()))?;
+        Ok(Self {
+            calls,
+            patience,
+            is_stuck: AtomicBool::new(false),
+        })
     }
 
     /// A call has not returned, so the participant must be replaced, and dropping it may never end.
@@ -31,10 +40,11 @@ impl Watchdog {
         call: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, String> {
         if !self.is_stuck() {
-            let (answer, answered) = mpsc::channel();
-            let thread = std::thread::Builder::new().spawn(move || drop(answer.send(call())));
-            thread.map_err(|error| error.to_string())?;
-            if let Ok(value) = answered.recv_timeout(self.patience) {
+            let (answer, answered) = mpsc::sync_channel(1);
+            let call = Box::new(move || drop(answer.send(call())));
+            if self.calls.send(call).is_ok()
+                && let Ok(value) = answered.recv_timeout(self.patience)
+            {
                 return Ok(value);
             }
             self.is_stuck.store(true, Ordering::Relaxed);
@@ -49,8 +59,8 @@ mod tests {
 
     #[test]
     fn a_call_that_never_returns_is_abandoned_and_no_other_is_tried() {
-        assert_eq!(Watchdog::new(Duration::MAX).call(|| 7), Ok(7));
-        let watchdog = Watchdog::new(Duration::from_millis(10));
+        assert_eq!(Watchdog::start(Duration::MAX).unwrap().call(|| 7), Ok(7));
+        let watchdog = Watchdog::start(Duration::from_millis(10)).unwrap();
         let (_never, blocked) = mpsc::channel::<()>();
         assert!(watchdog.call(move || blocked.recv()).is_err());
         assert!(watchdog.is_stuck());

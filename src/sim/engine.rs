@@ -100,7 +100,8 @@ impl World {
             Running::Sink(sink) => {
                 self.history.watch(id, sink);
                 while let Some(event) = node.reads.then(|| sink.inbox.next(now)).flatten() {
-                    self.history.handed_over(id, self.time, event);
+                    let read = &sink.inbox.cursor.heads;
+                    self.history.handed_over(id, self.time, event, read);
                 }
                 next = next.min(sink.inbox.wake_at().filter(|_| node.reads).unwrap_or(next));
                 next = if sink.wants_to_pull(now) {

@@ -6,7 +6,7 @@ use super::disk::Disk;
 use super::node::NodeId;
 use super::plain::WriterId;
 use crate::protocol::batch::Batch;
-use crate::protocol::journal::JournalId;
+use crate::protocol::journal::{Heads, Position};
 use crate::protocol::message::Outcome;
 use crate::protocol::record::Record;
 use crate::protocol::sink::Sink;
@@ -56,8 +56,8 @@ pub(super) struct History {
     pub(super) allows_orphans: bool,
     /// The sources that had to open a new session.
     pub(super) orphaned: BTreeSet<NodeId>,
-    /// The journals that have each content. With more than one, it has twins.
-    authors: BTreeMap<(u64, u64), BTreeSet<JournalId>>,
+    /// Where each content lies. In more than one place, it has twins.
+    copies: BTreeMap<(u64, u64), BTreeSet<Position>>,
     /// A replica may miss a plain item, and another then supplies it late.
     pub(super) allows_late_plain_news: bool,
 }
@@ -125,8 +125,9 @@ impl History {
 
     pub(super) fn copied(&mut self, batch: &Batch) {
         for entry in &batch.entries {
-            let journals = self.authors.entry((entry.story, entry.digest));
-            journals.or_default().insert(batch.journal);
+            let (journal, index) = (batch.journal, entry.index);
+            let copies = self.copies.entry((entry.story, entry.digest));
+            copies.or_default().insert(Position { journal, index });
         }
     }
 
@@ -170,7 +171,8 @@ impl History {
         }
     }
 
-    pub(super) fn handed_over(&mut self, sink: NodeId, time: Moment, event: Event) {
+    /// `read` includes the event.
+    pub(super) fn handed_over(&mut self, sink: NodeId, time: Moment, event: Event, read: &Heads) {
         let reader = self.readers.get_mut(&sink).unwrap();
         let item = match event {
             Event::Item(item) => item,
@@ -198,8 +200,8 @@ impl History {
             |other: &Published| other.item.id == item.id && other.item.status == Status::Canceled;
         // Its first copy fell into a gap or before the start, next to a number that the cursor keeps open.
         let is_twin_of_missed = || {
-            let journals = self.authors.get(&published.content);
-            journals.is_some_and(|journals| journals.len() > 1)
+            let copies = self.copies.get(&published.content).into_iter().flatten();
+            copies.filter(|&&copy| read.holds(copy)).count() > 1
                 && (reader.excused().0 > 0 || reader.owed_from > Some(ticket))
         };
         assert!(

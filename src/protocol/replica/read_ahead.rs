@@ -1,5 +1,8 @@
 //! Reads the next reply of a reader that is catching up, while the last is on its way to it.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 

@@ -55,3 +55,10 @@ fn loads_a_running_system_only_when_told_to() {
     let wrong = cluster.spawn(&["bench", "failover", "--running"]).exits(2);
     wrong.assert_told("need replicas of their own");
 }
+
+#[test]
+fn says_what_it_waits_for_when_no_replica_runs() {
+    let domain = Domain::reserve();
+    let bench = domain.spawn(&["bench", "latency", "--running"]);
+    bench.await_told("waiting: no replica is heard");
+}

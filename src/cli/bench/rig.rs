@@ -17,10 +17,12 @@ use super::harness::load::{Load, Run};
 use super::harness::text::Text;
 use super::harness::usage::Meter;
 use crate::cli::failure::{Failure, Outcome};
+use crate::cli::output::tell;
 use crate::cli::progress::Progress;
 use crate::dds::Hub;
 use crate::node::observer::Observer;
 use crate::node::site::Site;
+use crate::protocol::contacts::Obstacle;
 use crate::protocol::survey::ReplicaState;
 use crate::{Client, Item, Sink, SinkQos, Source};
 
@@ -62,13 +64,18 @@ impl<'a> Rig<'a> {
 
     /// Returns once our own replicas, if any are wanted, take writes.
     pub(super) async fn start(&mut self) -> Outcome {
-        if self.arguments.running {
-            return Ok(());
-        }
         let hub = self.hub().await?;
         let observer = Observer::start(&Site::Domain(hub.clone()));
         sleep(LISTEN).await;
-        if !observer.snapshot().replicas.is_empty() {
+        let is_empty = observer.snapshot().replicas.is_empty();
+        if self.arguments.running {
+            if is_empty {
+                tell(format_args!("waiting: {}", Obstacle::NoReplica));
+            }
+            hub.close().await;
+            return Ok(());
+        }
+        if !is_empty {
             return Err(Failure::Failed(format!(
                 "replicas already run in domain {}; add --running to load them, or choose another --domain",
                 self.domain

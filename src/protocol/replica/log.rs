@@ -33,6 +33,8 @@ pub(crate) struct Log {
     pub(super) durable: Heads,
     pub(super) floors: Heads,
     trimmed: Mark,
+    /// The row after `trimmed`, once read, so that waiting for its time to come needs no disk.
+    oldest: Option<Label>,
     synced: Mark,
     end: Mark,
     /// Every unsynced row, and the latest synced ones.
@@ -54,6 +56,7 @@ impl Log {
             heads: recovered.heads,
             floors: recovered.floors,
             trimmed: recovered.trimmed,
+            oldest: None,
             synced: recovered.end,
             end: recovered.end,
             tail: BTreeMap::new(),
@@ -196,17 +199,24 @@ impl Log {
         is_committed: impl Fn(Position) -> bool,
     ) -> Result<(), Damage> {
         let oldest_kept = now.wall.minus(retention.age);
+        let may_go = |log: &Self, label: &Label| {
+            let due = label.kept_at < oldest_kept || log.bytes() > retention.bytes;
+            due && label.mark.row <= log.synced.row && is_committed(label.end())
+        };
+        if self.oldest.is_none() && self.trimmed.row < self.synced.row {
+            self.oldest = self.shelf.labels_after(self.trimmed.row, 1)?.pop();
+        }
+        if !self.oldest.is_some_and(|label| may_go(self, &label)) {
+            return Ok(());
+        }
+        self.oldest = None;
         let mut raised = Heads::default();
-        // Looking at one row is enough to find, as mostly, that there is nothing to do.
-        'steps: for limit in [1, TRIM_ROWS] {
-            for label in self.shelf.labels_after(self.trimmed.row, limit)? {
-                let due = label.kept_at < oldest_kept || self.bytes() > retention.bytes;
-                if !(due && label.mark.row <= self.synced.row && is_committed(label.end())) {
-                    break 'steps;
-                }
-                self.trimmed = label.mark;
-                raised.raise(label.journal, label.last);
+        for label in self.shelf.labels_after(self.trimmed.row, TRIM_ROWS)? {
+            if !may_go(self, &label) {
+                break;
             }
+            self.trimmed = label.mark;
+            raised.raise(label.journal, label.last);
         }
         if !raised.is_empty() {
             self.floors.merge(&raised);

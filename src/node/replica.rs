@@ -151,6 +151,8 @@ impl ReplicaNode {
             if !Arc::ptr_eq(&told, &replica.beacon) {
                 if replica.beacon.serving && !told.serving {
                     self.note_members();
+                    // Recovery and the making of endpoints leave megabytes behind.
+                    spawn_blocking(crate::heap::trim);
                 }
                 tell_changes(hub.domain(), &told, &replica.beacon);
                 told = Arc::clone(&replica.beacon);

@@ -13,6 +13,7 @@ pub(crate) mod outlet;
 mod pace;
 mod participant;
 pub(crate) mod plain;
+mod pulse;
 mod pump;
 mod reassembly;
 mod recent;

@@ -23,6 +23,7 @@ use super::frame::TYPE_NAME;
 use super::guarded::Guarded;
 use super::interface::Attachment;
 use super::pace::Medium;
+use super::pulse::Pulse;
 use super::repeater::Repeater;
 use super::security::Security;
 use super::topic::Topic;
@@ -55,6 +56,7 @@ impl Peer {
 /// Creating and dropping one blocks, since it starts and joins threads. Even the getters of
 /// rustdds's participant take its lock, so that is reached only through `guarded`.
 pub(super) struct Participant {
+    pulse: Pulse,
     publisher: Publisher,
     subscriber: Subscriber,
     guid: GUID,
@@ -94,6 +96,7 @@ impl Participant {
         repeater.start(dds.guid())?;
         let loopback_only = ips().all(|ip| ip.is_loopback());
         Ok(Self {
+            pulse: Pulse::default(),
             publisher: dds.create_publisher(&QosPolicies::qos_none())?,
             subscriber: dds.create_subscriber(&QosPolicies::qos_none())?,
             medium: if loopback_only {
@@ -145,16 +148,12 @@ impl Participant {
 
     /// rustdds ends its two threads when a wait is interrupted, as it is when a stopped process
     /// continues. Each thread's end closes its channels.
-    pub(super) fn has_lost_a_thread(&self, any_reader: Option<&Reader>) -> bool {
+    pub(super) fn is_broken(&self, any_reader: Option<&Reader>) -> bool {
         let event_loop_ended = any_reader.is_some_and(|reader| {
             let mut events = reader.dds.as_async_status_stream();
             std::iter::from_fn(|| events.next().now_or_never()).any(|event| event.is_none())
         });
-        let discovery_ended = || {
-            self.guarded
-                .call(|dds| Ok(dds.assert_liveliness().is_err()))
-        };
-        event_loop_ended || discovery_ended() == Ok(true)
+        event_loop_ended || self.pulse.has_stopped(&self.guarded, &self.publisher)
     }
 
     pub(super) fn writer(&self, topic: Topic) -> Result<DataWriter, String> {

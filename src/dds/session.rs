@@ -158,9 +158,7 @@ impl Session {
     }
 
     pub(super) fn is_broken(&self) -> bool {
-        let any_reader = self.readers.values().next();
-        // In this order, as the first check may be the call that sticks.
-        self.participant.has_lost_a_thread(any_reader) || self.participant.guarded.is_stuck()
+        self.participant.is_broken(self.readers.values().next())
     }
 
     /// Clients write only to replicas that they hear. If none answers, discovery is stuck half done.

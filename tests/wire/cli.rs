@@ -293,25 +293,3 @@ fn pub_fails_if_it_is_stopped_with_input_unsent_and_waits_out_a_long_batch_wait(
     let patient = ["pub", "--json", "--batch-wait", "6s", "--timeout", "5s"];
     assert_eq!(cluster.spawn(&patient).feed(&lines).exits(0).count(), 3);
 }
-
-#[test]
-fn idle_replicas_send_little_but_their_beacons() {
-    if !crate::support::isolation::isolate("true") {
-        return;
-    }
-    let cluster = Cluster::start(3, &[]);
-    let watch = cluster.spawn(&["status", "--json", "--watch"]);
-    let packets = || -> u64 {
-        let counters = std::fs::read_to_string("/proc/net/dev").unwrap();
-        let (_, loopback) = counters.split_once("lo:").unwrap();
-        loopback.split_whitespace().nth(1).unwrap().parse().unwrap()
-    };
-    // Beacons make 90 a second. Heartbeats that never end made over 1,000.
-    crate::support::eventually("a quiet second", || {
-        watch.await_lines(watch.count() + 1);
-        let before = packets();
-        watch.await_lines(watch.count() + 1);
-        let sent = packets() - before;
-        (sent < 250).then_some(()).ok_or(sent)
-    });
-}

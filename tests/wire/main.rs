@@ -8,6 +8,7 @@ mod demo;
 mod failover;
 mod feeds;
 mod http;
+mod idle;
 mod interop;
 mod library;
 mod links;

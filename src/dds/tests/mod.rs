@@ -2,6 +2,7 @@
 
 mod deadlock;
 mod lan;
+mod threads;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -1,4 +1,4 @@
-//! Tells whether the discovery thread of rustdds still runs, and sends nothing to find out.
+//! Tells whether the discovery thread of rustdds still runs, with no traffic for each check.
 //!
 //! An assertion of liveliness goes to that thread, and fails once it has ended. A participant's
 //! own is acknowledged by every other, so its cost grows with the square of their number. That of
@@ -13,7 +13,7 @@ use super::frame::TYPE_NAME;
 use super::guarded::Guarded;
 use super::participant::DataWriter;
 
-const TOPIC: &str = "revenge/pulse";
+pub(super) const TOPIC: &str = "revenge/pulse";
 
 #[derive(Default)]
 pub(super) struct Pulse(OnceLock<Arc<DataWriter>>);
@@ -40,9 +40,15 @@ impl Pulse {
             };
             Ok((writer.assert_liveliness().is_err(), writer))
         });
-        felt.map_or(true, |(has_stopped, writer)| {
-            self.0.get_or_init(|| writer);
-            has_stopped
-        })
+        match felt {
+            Ok((has_stopped, writer)) => {
+                self.0.get_or_init(|| writer);
+                has_stopped
+            }
+            Err(error) => {
+                log::warn!("cannot write {TOPIC}: {error}");
+                true
+            }
+        }
     }
 }

@@ -4,6 +4,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::*;
+use crate::dds::guarded::Guarded;
 use crate::isolation::isolate;
 
 /// Linux cuts names to 15 bytes.
@@ -13,6 +14,13 @@ fn thread_named(name: &str) -> Option<Pid> {
         std::fs::read_to_string(task.path().join("comm")).is_ok_and(|comm| comm.trim() == name)
     })?;
     Pid::from_raw(task.file_name().to_str()?.parse().ok()?)
+}
+
+fn has_pulse(participant: &Guarded) -> bool {
+    let topics = participant.call(|dds| Ok(dds.discovered_topics())).unwrap();
+    topics
+        .iter()
+        .any(|topic| topic.topic_name() == pulse::TOPIC)
 }
 
 #[tokio::test]
@@ -26,7 +34,8 @@ async fn a_participant_that_loses_a_thread_is_replaced() {
     let participant = hub.participant();
     let own = || participant.borrow().as_ref().map(|guarded| guarded.own);
     for name in ["RustDDS discove", "RustDDS Partici"] {
-        until(|| thread_named(name).is_some()).await;
+        // Until then, the failure to make this writer would give the loss away.
+        until(|| participant.borrow().as_ref().is_some_and(has_pulse)).await;
         let (old, thread) = (own(), thread_named(name).unwrap());
         // Linux prefers the thread that a signal names, and the interrupted wait ends it.
         until(|| kill_process(thread, Signal::WINCH).is_err()).await;

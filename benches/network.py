@@ -59,7 +59,7 @@ def lan(size: int) -> Iterator[list[list[str]]]:
 
 
 def multicast(results: Results) -> None:
-    items = 1000
+    items, rate = 5000, 500
     results.row("Sinks", "Bytes from the replicas for each item", "From the sinks", "Seconds")
     for count in (1, 10, 30):
         with lan(4 + count) as hosts, scratch() as folder, ExitStack() as stack:
@@ -82,7 +82,7 @@ def multicast(results: Results) -> None:
             # Sinks pull until the live stream has reached them, and the coordinator moves some.
             time.sleep(3)
             before, started = [received(f"port{n}") for n in range(len(hosts))], time.monotonic()
-            load = ["--running", ON_LAN, "--sinks=0", "--rate=100", f"--duration={10 * items}ms"]
+            load = ["--running", ON_LAN, "--sinks=0", f"--rate={rate}", f"--duration={items // rate}s"]
             try:
                 bench("latency", *load, host=hosts[3])
             except subprocess.CalledProcessError:

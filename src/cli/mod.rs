@@ -9,6 +9,7 @@ mod http;
 mod keys;
 mod links;
 mod output;
+mod parent;
 mod progress;
 mod publish;
 mod qos;
@@ -77,7 +78,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
     start_logging();
-    demo::troupe::end_with_parent();
+    parent::end_with_parent();
     // The command runs on this thread, where it may block on a pipe. The network runs on the other.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)

@@ -1,6 +1,6 @@
 //! `revenge bench` counts rightly and cleans up. How fast it finds us is not tested.
 
-use crate::support::{Cluster, Domain};
+use crate::support::{Cluster, Domain, eventually};
 
 #[test]
 fn measures_replicas_of_its_own_and_leaves_nothing_behind() {
@@ -22,7 +22,7 @@ fn measures_replicas_of_its_own_and_leaves_nothing_behind() {
     ]);
     let report = &bench.json()[0];
     let figure = |scenario: &str, name: &str| report[scenario][name].as_f64().unwrap();
-    assert_eq!(figure("throughput", "acked_items"), 2000.0);
+    assert_eq!(report["throughput"]["acked_items"].as_u64(), Some(2000));
     assert_eq!(figure("throughput", "delivered_items"), 4000.0);
     assert!(figure("throughput", "replayed_per_second") > 0.0);
     assert!(figure("throughput", "source_bytes_per_item") > 4000.0);
@@ -61,4 +61,21 @@ fn says_what_it_waits_for_when_no_replica_runs() {
     let domain = Domain::reserve();
     let bench = domain.spawn(&["bench", "latency", "--running"]);
     bench.await_told("waiting: no replica is heard");
+}
+
+#[test]
+fn its_replicas_end_when_it_is_killed() {
+    let (domain, folder) = (Domain::reserve(), tempfile::tempdir().unwrap());
+    let data = format!("--data={}", folder.path().display());
+    let bench = domain.spawn(&["bench", "idle", "--replicas=1", "--duration=1m", &data]);
+    let watch = domain.spawn(&["status", "--json", "--watch"]);
+    let await_alive = |wanted: bool| {
+        eventually("the replica to come or go", || match watch.json().pop() {
+            Some(status) if (status["replicas"][0]["alive"] == true) == wanted => Ok(()),
+            other => Err(other),
+        });
+    };
+    await_alive(true);
+    bench.signal("KILL");
+    await_alive(false);
 }

@@ -97,6 +97,15 @@ mod built {
     }
 
     #[test]
+    fn bench_leaves_a_secured_system_alone() {
+        let authority = Authority::new();
+        let member = authority.participant(&["member"]);
+        let cluster = Cluster::start(1, &[&member]);
+        let bench = cluster.spawn(&["bench", "latency", "--replicas=1", &member]);
+        bench.exits(1).assert_told("add --running");
+    }
+
+    #[test]
     fn an_outsider_can_neither_read_publish_nor_vote() {
         let (ours, theirs) = (Authority::new(), Authority::new());
         let member = ours.participant(&["member"]);

@@ -71,12 +71,15 @@ pub(super) struct Arguments {
 impl Arguments {
     fn check(&self) -> Outcome {
         let asks = |scenario| self.scenarios.contains(&scenario);
+        let is_repeated = |one| self.scenarios.iter().filter(|&other| other == one).count() > 1;
         let wrong = if self.sinks > MAX_PARTICIPANTS && !self.one_participant {
             &format!("more than {MAX_PARTICIPANTS} sinks need --one-participant")
         } else if self.running && (asks(Scenario::Failover) || asks(Scenario::Idle)) {
             "failover and idle need replicas of their own; leave out --running"
         } else if asks(Scenario::Failover) && self.replicas < 3 {
             "failover needs --replicas 3 or more, so that a majority is left"
+        } else if self.json && self.scenarios.iter().any(is_repeated) {
+            "--json has room for each scenario once"
         } else {
             return Ok(());
         };

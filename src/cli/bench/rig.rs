@@ -18,18 +18,21 @@ use super::harness::text::Text;
 use super::harness::usage::Meter;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output::tell;
+use crate::cli::parent::PARENT;
 use crate::cli::progress::Progress;
 use crate::dds::Hub;
 use crate::node::observer::Observer;
 use crate::node::site::Site;
 use crate::protocol::contacts::Obstacle;
 use crate::protocol::survey::ReplicaState;
-use crate::{Client, Item, Sink, SinkQos, Source};
+use crate::{Client, Item, Sink, SinkQos, Source, SourceQos};
 
 /// Away from domain 0, where a first system is likely to run.
 const OWN_DOMAIN: u16 = 29;
 /// Time for discovery and a few beacons.
 const LISTEN: Duration = Duration::from_millis(700);
+/// The handshake of DDS Security adds a second or two.
+const LISTEN_SECURED: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(30);
 const BAR_WIDTH: usize = 30;
 const POLL: Duration = Duration::from_millis(20);
@@ -64,39 +67,46 @@ impl<'a> Rig<'a> {
 
     /// Returns once our own replicas, if any are wanted, take writes.
     pub(super) async fn start(&mut self) -> Outcome {
+        // A wrong profile should not have to wait for the replicas.
+        self.source_qos()?;
         let hub = self.hub().await?;
         let observer = Observer::start(&Site::Domain(hub.clone()));
-        sleep(LISTEN).await;
-        let is_empty = observer.snapshot().replicas.is_empty();
-        if self.arguments.running {
-            if is_empty {
-                tell(format_args!("waiting: {}", Obstacle::NoReplica));
-            }
-            hub.close().await;
-            return Ok(());
+        let is_heard = || !observer.snapshot().replicas.is_empty();
+        let listen = if hub.is_secure() {
+            LISTEN_SECURED
+        } else {
+            LISTEN
+        };
+        let began = Instant::now();
+        wait_for("a replica", || Ok(is_heard() || began.elapsed() > listen)).await?;
+        match (self.arguments.running, is_heard()) {
+            (true, true) => {}
+            (true, false) => tell(format_args!("waiting: {}", Obstacle::NoReplica)),
+            (false, true) => return Err(occupied(self.domain)),
+            (false, false) => self.start_replicas(&observer).await?,
         }
-        if !is_empty {
-            return Err(Failure::Failed(format!(
-                "replicas already run in domain {}; add --running to load them, or choose another --domain",
-                self.domain
-            )));
-        }
-        self.spawn_replicas()?;
-        let replicas = &mut self.replicas;
-        wait_for("the replicas to start", || {
-            if replicas
-                .iter_mut()
-                .any(|child| !matches!(child.try_wait(), Ok(None)))
-            {
-                return Err(Failure::Failed("a replica could not start".to_owned()));
-            }
-            let state = observer.snapshot();
-            let ready = state.replicas.iter().filter(|r: &&ReplicaState| r.writable);
-            Ok(state.coordinator.is_some() && ready.count() == replicas.len())
-        })
-        .await?;
         hub.close().await;
         Ok(())
+    }
+
+    async fn start_replicas(&mut self, observer: &Observer) -> Outcome {
+        let began = Instant::now();
+        self.spawn_replicas()?;
+        wait_for("the replicas to start", || {
+            let state = observer.snapshot();
+            // Slow discovery may have hidden it until now.
+            let is_older = |r: &ReplicaState| r.uptime_seconds > began.elapsed().as_secs();
+            if state.replicas.iter().any(is_older) {
+                return Err(occupied(self.domain));
+            }
+            let has_ended = |child: &mut Child| !matches!(child.try_wait(), Ok(None));
+            if self.replicas.iter_mut().any(has_ended) {
+                return Err(Failure::Failed("a replica could not start".to_owned()));
+            }
+            let ready = state.replicas.iter().filter(|replica| replica.writable);
+            Ok(state.coordinator.is_some() && ready.count() == self.replicas.len())
+        })
+        .await
     }
 
     fn spawn_replicas(&mut self) -> Outcome {
@@ -140,6 +150,7 @@ impl<'a> Rig<'a> {
                 .arg("--data")
                 .arg(folder.path().join(id))
                 .env("REVENGE_LOG", "revenge=error")
+                .env(PARENT, std::process::id().to_string())
                 .stdin(Stdio::null())
                 .kill_on_drop(true);
             self.replicas.push(command.spawn()?);
@@ -155,15 +166,19 @@ impl<'a> Rig<'a> {
         Ok(hub)
     }
 
-    /// A source that has had its first ack.
-    pub(super) async fn source(&mut self) -> Outcome<(Source, Hub)> {
+    fn source_qos(&self) -> Outcome<SourceQos> {
         let common = &self.arguments.common;
         let mut qos = common.profiles()?.source(common.profile.as_deref(), None)?;
         if self.arguments.no_batching {
             qos.batch_bytes = Some(0);
         }
+        Ok(qos)
+    }
+
+    /// A source that has had its first ack.
+    pub(super) async fn source(&mut self) -> Outcome<(Source, Hub)> {
         let hub = self.hub().await?;
-        let source = client(&hub).source(qos)?;
+        let source = client(&hub).source(self.source_qos()?)?;
         source
             .publish(Item::new("A benchmark begins").with_topic("bench"))
             .await?;
@@ -231,6 +246,12 @@ impl<'a> Rig<'a> {
         join_all(self.hubs.iter().map(Hub::close)).await;
         join_all(self.replicas.iter_mut().map(Child::kill)).await;
     }
+}
+
+fn occupied(domain: u16) -> Failure {
+    Failure::Failed(format!(
+        "replicas already run in domain {domain}; add --running to load them, or choose another --domain"
+    ))
 }
 
 pub(super) fn client(hub: &Hub) -> Client {

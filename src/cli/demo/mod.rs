@@ -7,7 +7,7 @@ mod narrator;
 mod news;
 mod show;
 mod stage;
-pub(super) mod troupe;
+mod troupe;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, PipeWriter, Read};
 use std::net::{Ipv4Addr, UdpSocket};
-use std::os::unix::process::{CommandExt, parent_id};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
 use std::{env, fmt, thread};
 
 use tempfile::TempDir;
 
+use crate::cli::parent::PARENT;
 use crate::dds::MAX_DOMAIN;
 use crate::protocol::address::ReplicaId;
 
@@ -26,7 +26,6 @@ pub(super) const MOBILE: usize = 3;
 
 /// Far from the numbers that people choose, and with ports above those that Linux hands out.
 const FIRST_DOMAIN: u16 = 215;
-const PARENT: &str = "REVENGE_DEMO_PARENT";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Role {
@@ -225,17 +224,4 @@ fn claim(domain: u16) -> Option<(u16, UdpSocket)> {
     discovery
         .all(|offset| bind(offset).is_ok())
         .then_some((domain, claim))
-}
-
-/// In a child of the demo: ends the process when the demo is gone, however it went.
-pub(in crate::cli) fn end_with_parent() {
-    let Some(parent) = env::var(PARENT).ok().and_then(|id| id.parse::<u32>().ok()) else {
-        return;
-    };
-    thread::spawn(move || {
-        while parent_id() == parent {
-            thread::sleep(Duration::from_millis(100));
-        }
-        std::process::exit(1);
-    });
 }

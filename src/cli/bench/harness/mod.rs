@@ -22,6 +22,12 @@ pub(crate) fn add_replay(figures: &mut Figures, replay: Figures, usage: Figures)
     figures.extend(rate.map(|(_, rate)| figure("replayed_per_second", rate)));
 }
 
+/// A count has no decimal point, so that it can be read as an integer.
 pub(crate) fn to_json(figures: &Figures) -> serde_json::Value {
-    figures.iter().cloned().collect()
+    let number = |value: f64| match value as u64 {
+        whole if whole as f64 == value => serde_json::Value::from(whole),
+        _ => value.into(),
+    };
+    let named = figures.iter().map(|(name, value)| (name, number(*value)));
+    named.collect()
 }

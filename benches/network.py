@@ -82,9 +82,9 @@ def multicast(results: Results) -> None:
             # Sinks pull until the live stream has reached them, and the coordinator moves some.
             time.sleep(3)
             before, started = [received(f"port{n}") for n in range(len(hosts))], time.monotonic()
-            load = ["--running", ON_LAN, "--sinks=0", f"--rate={rate}", f"--duration={items // rate}s"]
+            load = ["--sinks=0", f"--rate={rate}", f"--duration={items // rate}s"]
             try:
-                bench("latency", *load, host=hosts[3])
+                bench("latency", "--running", ON_LAN, *load, host=hosts[3])
             except subprocess.CalledProcessError:
                 results.row(count, "failed", "", "")
                 return

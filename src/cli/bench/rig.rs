@@ -41,6 +41,7 @@ pub(super) struct Rig<'a> {
     pub(super) arguments: &'a Arguments,
     pub(super) text: Arc<Text>,
     domain: u16,
+    source_qos: SourceQos,
     /// By id, from 1.
     replicas: Vec<Child>,
     folder: Option<TempDir>,
@@ -50,14 +51,20 @@ pub(super) struct Rig<'a> {
 
 impl<'a> Rig<'a> {
     pub(super) fn new(arguments: &'a Arguments, title: &str) -> Outcome<Self> {
-        let domain = match arguments.common.places.all.is_empty() && !arguments.running {
+        let common = &arguments.common;
+        let domain = match common.places.all.is_empty() && !arguments.running {
             true => OWN_DOMAIN,
-            false => arguments.common.domain()?,
+            false => common.domain()?,
         };
+        let mut source_qos = common.profiles()?.source(common.profile.as_deref(), None)?;
+        if arguments.no_batching {
+            source_qos.batch_bytes = Some(0);
+        }
         Ok(Self {
             arguments,
             text: Arc::new(Text::new(arguments.size as usize)),
             domain,
+            source_qos,
             replicas: Vec::new(),
             folder: None,
             hubs: Vec::new(),
@@ -67,8 +74,6 @@ impl<'a> Rig<'a> {
 
     /// Returns once our own replicas, if any are wanted, take writes.
     pub(super) async fn start(&mut self) -> Outcome {
-        // A wrong profile should not have to wait for the replicas.
-        self.source_qos()?;
         let hub = self.hub().await?;
         let observer = Observer::start(&Site::Domain(hub.clone()));
         let is_heard = || !observer.snapshot().replicas.is_empty();
@@ -166,19 +171,10 @@ impl<'a> Rig<'a> {
         Ok(hub)
     }
 
-    fn source_qos(&self) -> Outcome<SourceQos> {
-        let common = &self.arguments.common;
-        let mut qos = common.profiles()?.source(common.profile.as_deref(), None)?;
-        if self.arguments.no_batching {
-            qos.batch_bytes = Some(0);
-        }
-        Ok(qos)
-    }
-
     /// A source that has had its first ack.
     pub(super) async fn source(&mut self) -> Outcome<(Source, Hub)> {
         let hub = self.hub().await?;
-        let source = client(&hub).source(self.source_qos()?)?;
+        let source = client(&hub).source(self.source_qos.clone())?;
         source
             .publish(Item::new("A benchmark begins").with_topic("bench"))
             .await?;

@@ -6,8 +6,9 @@
 
 use std::sync::{Arc, OnceLock};
 
+use rustdds::dds::CreateResult;
 use rustdds::policy::{Liveliness, Reliability};
-use rustdds::{Publisher, QosPolicyBuilder, TopicKind};
+use rustdds::{DomainParticipant, Publisher, QosPolicyBuilder, TopicKind};
 
 use super::frame::TYPE_NAME;
 use super::guarded::Guarded;
@@ -27,16 +28,7 @@ impl Pulse {
             dds.domain_id();
             let writer = match known {
                 Some(writer) => writer,
-                None => {
-                    let lease_duration = rustdds::Duration::INFINITE;
-                    let qos = QosPolicyBuilder::new()
-                        .reliability(Reliability::BestEffort)
-                        .liveliness(Liveliness::ManualByTopic { lease_duration })
-                        .build();
-                    let (name, type_name) = (TOPIC.to_owned(), TYPE_NAME.to_owned());
-                    let topic = dds.create_topic(name, type_name, &qos, TopicKind::NoKey)?;
-                    Arc::new(publisher.create_datawriter_no_key(&topic, Some(qos))?)
-                }
+                None => Arc::new(create_writer(dds, &publisher)?),
             };
             Ok((writer.assert_liveliness().is_err(), writer))
         });
@@ -51,4 +43,15 @@ impl Pulse {
             }
         }
     }
+}
+
+fn create_writer(dds: &DomainParticipant, publisher: &Publisher) -> CreateResult<DataWriter> {
+    let lease_duration = rustdds::Duration::INFINITE;
+    let qos = QosPolicyBuilder::new()
+        .reliability(Reliability::BestEffort)
+        .liveliness(Liveliness::ManualByTopic { lease_duration })
+        .build();
+    let (name, type_name) = (TOPIC.to_owned(), TYPE_NAME.to_owned());
+    let topic = dds.create_topic(name, type_name, &qos, TopicKind::NoKey)?;
+    publisher.create_datawriter_no_key(&topic, Some(qos))
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
+use super::acks::Content;
 use crate::protocol::batch::Batch;
 use crate::protocol::journal::{Heads, Position};
 use crate::protocol::replica::log::Log;
@@ -23,8 +24,9 @@ pub(super) struct Platter {
 pub(super) struct Disk {
     pub(super) platter: Arc<Mutex<Platter>>,
     pub(super) unsynced: Vec<Write>,
-    /// Every (story, digest) that was ever synced here, in this store or an earlier one.
-    pub(super) ever_held: BTreeSet<(u64, u64)>,
+    /// All that was ever synced in this store, and in each that was wiped before it.
+pub(super) held: BTreeSet<Content>,
+pub(super) wiped: Vec<BTreeSet<Content>>,
     pub(super) full: bool,
 }
 
@@ -38,7 +40,7 @@ impl Disk {
                     assert_eq!(label.mark.row, platter.end.row + 1);
                     assert_eq!(batch.first, platter.heads.get(batch.journal) + 1);
                     for entry in &batch.entries {
-                        self.ever_held.insert((entry.story, entry.digest));
+                        self.held.insert((entry.story, entry.digest));
                         let withdrawal = entry
                             .withdraws_through()
                             .map(|through| (entry.story, through));
@@ -60,7 +62,18 @@ impl Disk {
         platter.end.row
     }
 
-    pub(super) fn open(&self) -> Log {
+    pub(super) fn wipe(&mut self) {
+self.platter = Arc::default();
+self.wiped.push(std::mem::take(&mut self.held));
+}
+
+pub(super) fn contents_through(&self, row: u64) -> Vec<Content> {
+let platter = self.platter.lock().unwrap();
+let entries = platter.rows.range(..=row).flat_map(|(_, (_, batch))| &batch.entries);
+entries.map(|entry| (entry.story, entry.digest)).collect()
+}
+
+pub(super) fn open(&self) -> Log {
         let platter = self.platter.lock().unwrap();
         let mut recovered = Recovered {
             heads: platter.heads.clone(),

@@ -10,7 +10,7 @@ use crate::protocol::address::{Address, Channel};
 use crate::protocol::machine::{Action, Side};
 use crate::protocol::message::Message;
 use crate::protocol::plain::Ack;
-use crate::protocol::source::Settled;
+
 use crate::protocol::time::Moment;
 
 pub(super) enum Happening {
@@ -64,7 +64,8 @@ impl World {
         match (happening, &mut node.running) {
             (Happening::Wake, _) if node.wake_at.take_if(|at| *at <= time).is_none() => return,
             (Happening::Deliver(side, from, message), _) => {
-                node.machine().unwrap().handle(now, side, from, &message);
+                if let Message::Beacon(beacon) = &*message { self.history.acks.heard(id, beacon); }
+node.machine().unwrap().handle(now, side, from, &message);
             }
             (Happening::Overhear(ack), _) => node.gateway.intake.overhear(now, ack),
             (Happening::Synced(count), Some(Running::Replica(replica))) => {
@@ -86,7 +87,7 @@ impl World {
         let machine = node.machine().unwrap();
         let mut next = machine.advance(now);
         let effects = machine.take_effects();
-        let mut settled = Vec::new();
+        let (mut settled, mut writes) = (Vec::new(), Vec::new());
         match node.running.as_mut().unwrap() {
             Running::Replica(replica) => {
                 assert!(
@@ -94,15 +95,20 @@ impl World {
                     "node {id}: {:?}",
                     replica.halt
                 );
-                node.disk.unsynced.extend(replica.take_writes());
+                writes = replica.take_writes();
+node.disk.unsynced.extend(writes.iter().cloned());
+self.history.written(&writes);
+self.history.acks.announced(&replica.beacon, node.disk.wiped.len());
             }
             Running::Source(source) => settled = std::mem::take(&mut source.settled),
             Running::Sink(sink) => {
                 self.history.watch(id, sink);
-                while let Some(event) = node.reads.then(|| sink.inbox.next(now)).flatten() {
-                    let read = &sink.inbox.cursor.heads;
-                    self.history.handed_over(id, self.time, event, read);
-                }
+                while node.reads {
+let before = sink.inbox.cursor.heads.clone();
+let Some(event) = sink.inbox.next(now) else { break };
+let after = &sink.inbox.cursor.heads;
+self.history.handed_over(id, self.time, event, [&before, after]);
+}
                 next = next.min(sink.inbox.wake_at().filter(|_| node.reads).unwrap_or(next));
                 next = if sink.wants_to_pull(now) {
                     self.time
@@ -118,9 +124,11 @@ impl World {
             let took = ms(self.rng.u64(1..if slow { 300 } else { 8 }));
             self.schedule(self.time + took, id, Happening::Synced(unsynced));
         }
-        for (ticket, how) in settled {
-            self.settle(id, ticket, how);
-        }
+        self.check_trims(id, &writes);
+for effect in &effects {
+if let Action::Send(message) = &effect.action && let Message::Acked(ack) = &**message { self.check_ack(id, ack); }
+}
+for (ticket, how) in settled { self.history.settled(ticket, how); }
         self.answer_intake(id, &effects);
         for effect in effects {
             let key = (effect.side, effect.channel);
@@ -134,12 +142,7 @@ impl World {
         self.wake(id, next.max(self.time + Duration::from_micros(50)));
     }
 
-    /// Notes how an item ended, with the disks of this node's domain as they are now.
-    pub(super) fn settle(&mut self, id: NodeId, ticket: usize, how: Settled) {
-        let replicas = self.domains[self.nodes[id].domains[0]].iter();
-        let disks: Vec<_> = replicas.map(|&replica| &self.nodes[replica].disk).collect();
-        self.history.settled(ticket, how, &disks);
-    }
+    
 
     pub(super) fn passes(&mut self, from: NodeId, to: NodeId) -> bool {
         !self.network.cuts.contains(&(from, to)) && self.rng.f64() >= self.network.loss
@@ -155,9 +158,7 @@ impl World {
         let (domain, address) = (self.nodes[from].domains[side], self.nodes[from].address);
         let message =
             Arc::new(Message::decode(&message.encode()).expect("we send only what is sound"));
-        if let Message::Copy(batch) = &*message {
-            self.history.copied(batch);
-        }
+        if let Message::Submit(submit) = &*message { self.history.acks.submitted(submit); }
         self.news_sent += u64::from(message.priority().is_some());
         for to in (0..self.nodes.len()).filter(|&to| to != from) {
             let Some(side) = self.nodes[to].hears(domain, channel) else {

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::disk::Disk;
+use super::acks::{Acks, Content};
 use super::node::NodeId;
 use super::plain::WriterId;
-use crate::protocol::batch::Batch;
+use crate::protocol::replica::shelf::Write;
 use crate::protocol::journal::{Heads, Position};
 use crate::protocol::message::Outcome;
 use crate::protocol::record::Record;
@@ -27,8 +27,17 @@ pub(super) enum Origin {
 struct Published {
     source: Origin,
     item: Item,
-    content: (u64, u64),
+    content: Content,
     settled: Option<Settled>,
+}
+
+/// The positions between two cursors.
+struct Span([Heads; 2]);
+
+impl Span {
+fn contains(&self, position: Position) -> bool {
+!self.0[0].holds(position) && self.0[1].holds(position)
+}
 }
 
 #[derive(Default)]
@@ -40,7 +49,10 @@ pub(super) struct Reader {
     may_skip: bool,
     pub(super) items: Vec<(Moment, Item)>,
     pub(super) notices: Vec<(Moment, Notice)>,
-    tickets: BTreeSet<usize>,
+    /// What its cursor passed with each notice: a gap, and an item that was left out by design.
+gaps: Vec<Span>,
+skips: Vec<Span>,
+tickets: BTreeSet<usize>,
     latest: BTreeMap<(Origin, Priority), usize>,
     versions: BTreeMap<String, u32>,
 }
@@ -57,7 +69,8 @@ pub(super) struct History {
     /// The sources that had to open a new session.
     pub(super) orphaned: BTreeSet<NodeId>,
     /// Where each content lies. In more than one place, it has twins.
-    copies: BTreeMap<(u64, u64), BTreeSet<Position>>,
+    copies: BTreeMap<Content, BTreeSet<Position>>,
+pub(super) acks: Acks,
     /// A replica may miss a plain item, and another then supplies it late.
     pub(super) allows_late_plain_news: bool,
 }
@@ -123,13 +136,26 @@ impl History {
         self.published[ticket].settled.as_ref()
     }
 
-    pub(super) fn copied(&mut self, batch: &Batch) {
-        for entry in &batch.entries {
-            let (journal, index) = (batch.journal, entry.index);
-            let copies = self.copies.entry((entry.story, entry.digest));
-            copies.or_default().insert(Position { journal, index });
-        }
-    }
+    pub(super) fn written(&mut self, writes: &[Write]) {
+for write in writes {
+let Write::Row(_, batch) = write else { continue };
+for entry in &batch.entries {
+let (journal, index) = (batch.journal, entry.index);
+let copies = self.copies.entry((entry.story, entry.digest));
+copies.or_default().insert(Position { journal, index });
+}
+}
+}
+
+fn lies_in(&self, content: Content, spans: &[Span]) -> bool {
+let mut copies = self.copies.get(&content).into_iter().flatten();
+copies.any(|&copy| spans.iter().any(|span| span.contains(copy)))
+}
+
+pub(super) fn headline_of(&self, content: Content) -> &str {
+let published = self.published.iter().find(|p| p.content == content);
+published.map_or("a stranger's item", |published| &published.item.headline)
+}
 
     pub(super) fn acked(&self) -> usize {
         self.published
@@ -138,23 +164,15 @@ impl History {
             .count()
     }
 
-    pub(super) fn settled(&mut self, ticket: usize, how: Settled, disks: &[&Disk]) {
+    pub(super) fn settled(&mut self, ticket: usize, how: Settled) {
         let published = &mut self.published[ticket];
         assert_eq!(
             published.settled.replace(how),
             None,
             "an item was settled twice"
         );
-        let holders = disks
-            .iter()
-            .filter(|disk| disk.ever_held.contains(&published.content))
-            .count();
-        assert!(
-            !is_acked(published) || holders > disks.len() / 2,
-            "promise 1: {} was acked while on {holders} of {} disks",
-            published.item.headline,
-            disks.len()
-        );
+        assert!(!is_acked(published) || self.acks.acked.contains(&published.content),
+"promise 1: {} counts as acked, and no replica acked it", published.item.headline);
     }
 
     pub(super) fn watch(&mut self, id: NodeId, sink: &Sink) {
@@ -171,13 +189,21 @@ impl History {
         }
     }
 
-    /// `read` includes the event.
-    pub(super) fn handed_over(&mut self, sink: NodeId, time: Moment, event: Event, read: &Heads) {
-        let reader = self.readers.get_mut(&sink).unwrap();
-        let item = match event {
-            Event::Item(item) => item,
-            Event::Notice(notice) => return reader.notices.push((time, notice)),
-        };
+    /// With the sink's cursor before the event, and after it.
+pub(super) fn handed_over(&mut self, sink: NodeId, time: Moment, event: Event, cursors: [&Heads; 2]) {
+let (reader, read) = (self.readers.get_mut(&sink).unwrap(), cursors[1]);
+let item = match event {
+Event::Item(item) => item,
+Event::Notice(notice) => {
+let passed = Span(cursors.map(Heads::clone));
+match notice {
+Notice::Gap { .. } => reader.gaps.push(passed),
+Notice::Skipped { .. } | Notice::Dropped { .. } => reader.skips.push(passed),
+_ => {}
+}
+return reader.notices.push((time, notice));
+}
+};
         let (headline, ticket) = (&item.headline, self.tickets[&item.headline]);
         let published = &self.published[ticket];
         assert_eq!(
@@ -232,35 +258,17 @@ impl History {
             last_versions.insert(&item.id, &item.headline);
         }
         for (&sink, reader) in self.readers.iter().filter(|&(&sink, _)| reads(sink)) {
-            let owed = self.published.iter().skip(reader.owed_from.unwrap());
-            let missing: Vec<_> = owed
-                .filter(|published| is_acked(published) && reader.wants(&published.item))
-                .map(|published| &published.item)
-                .filter(|item| !reader.tickets.contains(&self.tickets[&item.headline]))
-                .collect();
-            let skippable = |item: &Item| {
-                reader.may_skip
-                    || item.expires.is_some()
-                    || *last_versions[&item.id] != item.headline
-            };
-            let lost: Vec<_> = missing
-                .iter()
-                .filter(|i| !skippable(i))
-                .map(|i| &i.headline)
-                .collect();
-            let (gaps, skips) = reader.excused();
-            assert!(
-                self.allows_gaps || gaps == 0,
-                "promise 2: sink {sink} met a gap within retention"
-            );
-            assert!(
-                lost.len() as u64 <= gaps,
-                "promise 2: sink {sink} silently lost {lost:?}"
-            );
-            assert!(
-                missing.len() as u64 <= gaps + skips,
-                "promise 2: sink {sink} was not told of {missing:?}"
-            );
+            assert!(self.allows_gaps || reader.gaps.is_empty(), "promise 2: sink {sink} met a gap within retention");
+let owed = self.published.iter().skip(reader.owed_from.unwrap());
+for Published { item, content, .. } in owed.filter(|published| is_acked(published)) {
+let headline = &item.headline;
+if !reader.wants(item) || reader.tickets.contains(&self.tickets[headline]) || self.lies_in(*content, &reader.gaps) {
+continue;
+}
+assert!(reader.may_skip || item.expires.is_some() || last_versions[&item.id] != headline,
+"promise 2: sink {sink} silently lost {headline}");
+assert!(self.lies_in(*content, &reader.skips), "promise 2: sink {sink} was not told of {headline}");
+}
         }
     }
 }

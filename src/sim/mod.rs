@@ -3,6 +3,7 @@
 //! `REVENGE_SEEDS=0..20000 cargo test --release --lib sim::campaign` runs more seeds, and
 //! `REVENGE_SEEDS=17` replays one.
 
+mod acks;
 mod campaign;
 mod disk;
 mod elections;
@@ -14,6 +15,7 @@ mod nonsense;
 mod plain;
 mod plain_cases;
 mod policies;
+mod retention;
 mod world;
 
 use std::time::Duration;

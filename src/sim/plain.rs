@@ -115,7 +115,8 @@ impl World {
         }
         gateway.intake.advance(now, &replica.beacon);
         for submit in gateway.intake.submits.drain(..) {
-            replica.handle(now, 0, INTAKE, &Message::Submit(submit));
+            self.history.acks.submitted(&submit);
+replica.handle(now, 0, INTAKE, &Message::Submit(submit));
         }
     }
 
@@ -131,7 +132,7 @@ impl World {
         }
         let peers = self.domains.get(self.nodes[id].domains[0]).cloned();
         for ack in std::mem::take(&mut self.nodes[id].gateway.intake.acks) {
-            self.settle_plain(id, &ack);
+            self.settle_plain(&ack);
             for &peer in peers.iter().flatten().filter(|&&peer| peer != id) {
                 if self.passes(id, peer) {
                     let at = self.time + self.delay();
@@ -142,7 +143,7 @@ impl World {
     }
 
     /// Acks may repeat, and one that says "unknown" promises nothing.
-    fn settle_plain(&mut self, replica: NodeId, ack: &Ack) {
+    fn settle_plain(&mut self, ack: &Ack) {
         let writer = &self.plain_writers[u128::from_be_bytes(ack.writer) as usize];
         let ticket = writer.tickets[ack.number as usize - 1];
         let outcome = match ack.outcome {
@@ -152,7 +153,7 @@ impl World {
             AckOutcome::Unknown => return,
         };
         if self.history.outcome(ticket).is_none() {
-            self.settle(replica, ticket, Settled::Answered(outcome));
+            self.history.settled(ticket, Settled::Answered(outcome));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use super::engine::Happening;
@@ -164,7 +164,7 @@ impl World {
 
     pub(super) fn wipe(&mut self, id: NodeId) {
         self.stop(id);
-        self.nodes[id].disk.platter = Arc::default();
+        self.nodes[id].disk.wipe();
     }
 
     pub(super) fn pause(&mut self, id: NodeId, span: Duration) {

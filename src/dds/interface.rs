@@ -26,7 +26,7 @@ pub(super) struct Attachment {
     pub(super) network: Ipv4Net,
     /// Where multicast from this address is to be repeated.
     pub(super) broadcast: Option<Ipv4Addr>,
-    index: Option<u32>,
+    pub(super) index: Option<u32>,
 }
 
 impl Interface {

@@ -2,6 +2,7 @@
 //!
 //! Nothing outside this module names `rustdds`.
 
+mod confine;
 pub(crate) mod edge;
 mod error;
 mod farewell;

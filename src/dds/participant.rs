@@ -18,6 +18,7 @@ use rustdds::{
     RepresentationIdentifier, StatusEvented, Subscriber, Timestamp, TopicKind,
 };
 
+use super::confine::SocketMark;
 use super::farewell;
 use super::frame::TYPE_NAME;
 use super::guarded::Guarded;
@@ -86,13 +87,16 @@ impl Participant {
     ) -> CreateResult<Self> {
         let ips = || attachments.iter().map(|attachment| attachment.ip);
         let mut repeater = Repeater::open(domain, attachments)?;
-        let mut builder = DomainParticipantBuilder::new(domain)
+        let mark = SocketMark::new();
+        let mut builder = mark
+            .apply(DomainParticipantBuilder::new(domain))
             .with_only_networks(ips())
             .same_host_loopback(ips().any(|ip| ip.is_loopback()));
         if let Some(security) = security {
             builder = security.protect(builder);
         }
         let dds = builder.build()?;
+        mark.confine(attachments)?;
         repeater.start(dds.guid())?;
         let loopback_only = ips().all(|ip| ip.is_loopback());
         Ok(Self {

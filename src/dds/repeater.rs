@@ -13,6 +13,7 @@ use std::time::Duration;
 use rustdds::GUID;
 use socket2::{Domain, Socket, Type};
 
+use super::confine::confine;
 use super::interface::Attachment;
 
 const GROUP: Ipv4Addr = Ipv4Addr::new(239, 255, 0, 1);
@@ -48,7 +49,7 @@ impl Repeater {
             // Discovery and data, by the RTPS specification's default mapping.
             for port in [7400, 7401].map(|base| base + 250 * domain) {
                 let to = SocketAddrV4::new(broadcast, port);
-                repeater.taps.push(Tap::open(attachment.ip, to)?);
+                repeater.taps.push(Tap::open(attachment, to)?);
             }
         }
         Ok(repeater)
@@ -74,8 +75,10 @@ impl Drop for Repeater {
 }
 
 impl Tap {
-    fn open(from: Ipv4Addr, to: SocketAddrV4) -> io::Result<Self> {
+    fn open(attachment: &Attachment, to: SocketAddrV4) -> io::Result<Self> {
+        let from = attachment.ip;
         let hears = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+        confine(&hears, &[*attachment])?;
         hears.set_reuse_address(true)?;
         hears.set_recv_buffer_size(BUFFER_BYTES)?;
         hears.set_read_timeout(Some(STOP_CHECK))?;
@@ -83,6 +86,7 @@ impl Tap {
         hears.bind(&SocketAddrV4::new(GROUP, to.port()).into())?;
         hears.join_multicast_v4(&GROUP, &from)?;
         let repeats = UdpSocket::bind((from, 0))?;
+        confine(&repeats, &[*attachment])?;
         repeats.set_broadcast(true)?;
         Ok(Self {
             hears: hears.into(),

@@ -13,7 +13,8 @@ use ipnet::Ipv4Net;
 use socket2::{Domain, Socket, Type};
 
 use super::runtime::Tasks;
-use crate::dds::interface::{self, Interface};
+use crate::dds::confine::confine;
+use crate::dds::interface::{self, Attachment, Interface};
 
 /// The group and the ports are those of the RTPS specification's default mapping.
 const DISCOVERY_GROUP: Ipv4Addr = Ipv4Addr::new(239, 255, 0, 1);
@@ -42,9 +43,11 @@ impl Transport {
     pub(super) fn bind(domain: u16, interfaces: &[Interface], tasks: Tasks) -> io::Result<Self> {
         let discovery_port = 7400 + 250 * domain;
         let (mut links, mut listeners) = (Vec::new(), Vec::new());
-        for attachment in interface::resolve(interfaces).map_err(io::Error::other)? {
+        let attachments = interface::resolve(interfaces).map_err(io::Error::other)?;
+        for attachment in &attachments {
             let ip = attachment.ip;
             let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+            confine(&socket, &attachments)?;
             socket.set_multicast_if_v4(&ip)?;
             // Fast DDS answers over loopback when it finds that we share its host.
             let bound = if ip.is_loopback() {
@@ -56,7 +59,7 @@ impl Transport {
             let socket = UdpSocket::from(socket);
             listeners.push(listen(socket.try_clone()?)?);
             if !ip.is_loopback() {
-                listeners.push(listen(join_discovery(ip, discovery_port)?)?);
+                listeners.push(listen(join_discovery(attachment, discovery_port)?)?);
             }
             links.push(Link {
                 network: attachment.network,
@@ -73,11 +76,12 @@ impl Transport {
     }
 }
 
-fn join_discovery(ip: Ipv4Addr, port: u16) -> io::Result<UdpSocket> {
+fn join_discovery(attachment: &Attachment, port: u16) -> io::Result<UdpSocket> {
     let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+    confine(&socket, &[*attachment])?;
     socket.set_reuse_address(true)?;
     socket.bind(&SocketAddrV4::new(DISCOVERY_GROUP, port).into())?;
-    socket.join_multicast_v4(&DISCOVERY_GROUP, &ip)?;
+    socket.join_multicast_v4(&DISCOVERY_GROUP, &attachment.ip)?;
     Ok(socket.into())
 }
 

@@ -22,7 +22,7 @@ impl Host {
         Some(host)
     }
 
-    fn enter(&self, program: &str) -> Command {
+    pub fn enter(&self, program: &str) -> Command {
         let mut command = Command::new("nsenter");
         command.args(["--net", "--target", &self.0.id().to_string(), program]);
         command
@@ -30,7 +30,8 @@ impl Host {
 
     /// The binary on this host, with none of the caller's settings but the log.
     pub fn revenge(&self, arguments: &[&str]) -> Command {
-        let mut command = self.enter(env!("CARGO_BIN_EXE_revenge"));
+        let binary = std::env::var("REVENGE_BINARY");
+        let mut command = self.enter(binary.as_deref().unwrap_or(env!("CARGO_BIN_EXE_revenge")));
         let kept = std::env::vars().filter(|(name, _)| name == "PATH" || name == "REVENGE_LOG");
         command.args(arguments).env_clear().envs(kept);
         command

@@ -1,6 +1,7 @@
 //! A sink whose networks and addresses come and go.
 
 mod hosts;
+mod privacy;
 
 use tempfile::TempDir;
 

@@ -15,6 +15,7 @@ mod links;
 mod networks;
 mod policies;
 mod relays;
+mod released;
 mod security;
 mod stories;
 mod support;

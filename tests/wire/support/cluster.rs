@@ -120,15 +120,19 @@ impl Deref for Cluster {
 impl Cluster {
     /// Returns once every replica follows a coordinator.
     pub fn start(size: u32, flags: &[&str]) -> Self {
-        let mut cluster = Self {
+        let mut cluster = Self::stopped(size, flags);
+        cluster.restart_all();
+        cluster
+    }
+
+    pub fn stopped(size: u32, flags: &[&str]) -> Self {
+        Self {
             replicas: BTreeMap::new(),
             size,
             flags: flags.iter().map(ToString::to_string).collect(),
             folder: TempDir::new().unwrap(),
             domain: Domain::reserve(),
-        };
-        cluster.restart_all();
-        cluster
+        }
     }
 
     /// A path in the test's own folder.

@@ -24,6 +24,7 @@ mod link;
 mod mailbox;
 mod news;
 mod node;
+mod private_file;
 mod protocol;
 mod qos;
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use log::{error, info, warn};
 use tokio::sync::{mpsc, watch};
@@ -18,10 +19,12 @@ use crate::protocol::message::Beacon;
 use crate::protocol::replica::log::Log;
 use crate::protocol::replica::shelf::Damage;
 use crate::protocol::replica::{Config, Halt, Replica};
+use crate::protocol::time::Now;
 use crate::store::{DiskEvent, Folder, Store, StoreError};
 
 /// For each priority: the windows of eight busy sources.
 const MAILBOX_BYTES: usize = 8 << 20;
+const NOTABLE_CLOCK_STEP: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ReplicaError {
@@ -32,6 +35,8 @@ pub(crate) enum ReplicaError {
          restore a backup, or move the folder away to start empty", folder.display()
     )]
     DamagedAlone { folder: PathBuf, damage: Damage },
+    #[error("the data folder {0}: {1}. A lone replica has no peer to refill from; restore a backup, or remove {0}/witness to go on without them", folder.display(), StoreError::Short(*lost))]
+    ShortAlone { folder: PathBuf, lost: u64 },
     #[error("{0}")]
     Refused(String),
 }
@@ -95,6 +100,12 @@ impl ReplicaNode {
                 Ok(None) => return Ok(()),
                 Ok(Some(Halt::Refused(cause))) => return Err(ReplicaError::Refused(cause)),
                 Ok(Some(Halt::Damaged(damage))) | Err(StoreError::Damaged(damage)) => damage,
+                Err(StoreError::Short(lost)) => {
+                    return Err(ReplicaError::ShortAlone {
+                        folder: self.path.clone(),
+                        lost,
+                    });
+                }
                 Err(error) => return Err(store_error(&self.path, error)),
             };
             if self.config.members.len() == 1 {
@@ -119,7 +130,16 @@ impl ReplicaNode {
     ) -> Result<Option<Halt>, StoreError> {
         let (report, mut disk) = mpsc::unbounded_channel();
         let folder = Arc::clone(&self.folder);
-        let opening = spawn_blocking(move || folder.open(move |event| drop(report.send(event))));
+        let has_peers = self.config.members.len() > 1;
+        let opening = spawn_blocking(move || {
+            match folder.check_whole() {
+                Err(short @ StoreError::Short(_)) if has_peers => {
+                    error!("the store is short: {short}. It refills from the peers")
+                }
+                checked => checked?,
+            }
+            folder.open(move |event| drop(report.send(event)))
+        });
         let Store {
             recovered,
             reader,
@@ -135,6 +155,7 @@ impl ReplicaNode {
         let partition_edge = self.partition_edge && !hub.is_secure();
         let gateway = Gateway::start(hub, self.config.id, partition_edge)?;
         let mut told = Arc::clone(&replica.beacon);
+        let mut last_beacon_at = clock::now();
         let mut sources = self.sources.clone();
         if let Some(sources) = &mut sources {
             sources.borrow_and_update().apply(&mut replica);
@@ -155,6 +176,10 @@ impl ReplicaNode {
                     spawn_blocking(crate::heap::trim);
                 }
                 tell_changes(hub.domain(), &told, &replica.beacon);
+                tell_clock_step(
+                    std::mem::replace(&mut last_beacon_at, clock::now()),
+                    last_beacon_at,
+                );
                 told = Arc::clone(&replica.beacon);
                 replica.troubles.insert("plain", gateway.report(&told));
             }
@@ -185,6 +210,18 @@ impl ReplicaNode {
 fn store_error(folder: &Path, error: StoreError) -> ReplicaError {
     let folder = folder.to_owned();
     ReplicaError::Store { folder, error }
+}
+
+fn tell_clock_step(before: Now, now: Now) {
+    let expected = before.wall.plus(now.since(before.steady));
+    let step = Duration::from_secs(now.wall.0.abs_diff(expected.0) / 1000);
+    if step >= NOTABLE_CLOCK_STEP {
+        let way = if now.wall > expected { "ahead" } else { "back" };
+        warn!(
+            "the wall clock has stepped {way} by {}; no news ages by that",
+            humantime::format_duration(step)
+        );
+    }
 }
 
 fn tell_changes(domain: u16, old: &Beacon, new: &Beacon) {

@@ -240,7 +240,8 @@ pub(crate) struct Locate {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Located {
-    /// The sum of the replica's heads: the larger, the more it knows.
+    /// The larger, the better the answer: the sum of the replica's heads or, if it holds fewer
+    /// than the `last` items that were asked for, how many.
     pub(crate) known: u64,
     pub(crate) cursor: Heads,
 }

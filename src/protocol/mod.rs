@@ -7,6 +7,7 @@ pub(crate) mod codec;
 pub(crate) mod contacts;
 pub(crate) mod election;
 pub(crate) mod fetch;
+mod gaps;
 pub(crate) mod journal;
 pub(crate) mod lanes;
 pub(crate) mod machine;

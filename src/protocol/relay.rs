@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use super::address::{Address, Channel, ReplicaId};
 use super::batch::Batch;
-use super::contacts::{Contacts, Obstacle};
+use super::contacts::{Contacts, Fitness, Obstacle};
+use super::gaps::Gaps;
 use super::journal::{Heads, Position};
 use super::machine::{Effect, Machine, Side};
 use super::message::{Message, Pull, Pulled, RelayBeacon, Took};
 use super::puller::Puller;
 use super::reach::{LinkState, Reach};
+use super::roster::Seen;
 use super::time::{BEACON_PERIOD, Moment, Now};
 
 /// The far replica took nothing: its disk is busy.
@@ -30,6 +32,10 @@ struct End {
     name: String,
     contacts: Contacts,
     replica: Option<ReplicaId>,
+    /// The replica that is read: the same, unless another may hold what that has removed.
+    source: Option<ReplicaId>,
+    /// Those of the other side, in what this one lacks.
+    gaps: Gaps,
     /// What the replica holds, by its last `Took` and what it has served since.
     held: Heads,
     offers: Puller,
@@ -63,6 +69,8 @@ impl Relay {
             name,
             contacts: Contacts::new(now, sides.next().unwrap_or_default()),
             replica: None,
+            source: None,
+            gaps: Gaps::default(),
             held: Heads::default(),
             offers: Puller::new(rng.u32(..)),
             pulls: Puller::new(rng.u32(..)),
@@ -123,45 +131,76 @@ impl Relay {
         }
     }
 
-    fn hear_pulled(&mut self, now: Now, side: Side, reply: &Pulled) {
+    fn hear_pulled(&mut self, now: Now, side: Side, source: ReplicaId, reply: &Pulled) {
+        let (to, from) = self.ends_towards(1 - side);
         for batch in &reply.batches {
-            self.ends[side].held.raise(batch.journal, batch.last);
+            from.held.raise(batch.journal, batch.last);
         }
-        let to = &mut self.ends[1 - side];
-        if to.pulls.answered(now, reply.request, reply.more) {
-            let lacking = reply.batches.iter().filter(|b| !to.held.holds(b.end()));
-            to.offer(now, lacking.cloned().collect(), reply.more);
+        if !to.pulls.answered(now, reply.request, reply.more) {
+            return;
+        }
+        let (mut lacking, mut held, mut declined) = (Vec::new(), to.held.clone(), false);
+        for batch in &reply.batches {
+            if !batch.continues(&held) {
+                continue;
+            }
+            if batch.lost
+                && !to
+                    .gaps
+                    .accept(now, &from.contacts.roster, &held, source, batch)
+            {
+                declined = true;
+            } else {
+                held.raise(batch.journal, batch.last);
+                lacking.push(Arc::clone(batch));
+            }
+        }
+        match declined && lacking.is_empty() {
+            true => to.pull_at = Some(now.steady + BACK_OFF),
+            false => to.offer(now, lacking, reply.more),
+        }
+    }
+
+    /// The end of this side, and the other.
+    fn ends_towards(&mut self, side: Side) -> (&mut End, &mut End) {
+        let [first, second] = &mut self.ends;
+        if side == 0 {
+            (first, second)
+        } else {
+            (second, first)
         }
     }
 
     fn choose_replicas(&mut self, now: Now) {
         for side in 0..2 {
-            let misses = self.ends[side]
-                .offers
-                .misses()
-                .max(self.ends[1 - side].pulls.misses());
-            let end = &mut self.ends[side];
-            if let Some(replica) = end.replica.filter(|_| misses >= MAX_MISSES) {
-                end.contacts.distrust(now, replica);
+            let (end, other) = self.ends_towards(side);
+            for (replica, requests) in [(end.replica, &end.offers), (end.source, &other.pulls)] {
+                if let Some(replica) = replica.filter(|_| requests.misses() >= MAX_MISSES) {
+                    end.contacts.distrust(now, replica);
+                }
             }
             let chosen = end.contacts.writer(now, end.replica);
             if std::mem::replace(&mut end.replica, chosen) != chosen {
                 end.offers.reset();
-                end.pull_at = None;
                 // What was asked of the other side stays open: across a link it may take a while.
-                self.ends[1 - side].pulls.reset();
+                end.pull_at = None;
+            }
+            // Without a majority a replica cannot tell what is committed, and so sends nothing.
+            let serves =
+                |seen: &Seen| end.contacts.fitness(now, seen.beacon.id) > Some(Fitness::CutOff);
+            let for_gap = other
+                .gaps
+                .review(now, &end.contacts.roster, &other.held, serves);
+            let source = chosen.and(for_gap).or(chosen);
+            if std::mem::replace(&mut end.source, source) != source {
+                other.pulls.reset();
             }
         }
     }
 
     fn copy_into(&mut self, now: Now, side: Side) {
-        let [first, second] = &mut self.ends;
-        let (to, from) = if side == 0 {
-            (first, second)
-        } else {
-            (second, first)
-        };
-        let Some(source) = from.replica else { return };
+        let (to, from) = self.ends_towards(side);
+        let Some(source) = from.source else { return };
         to.offers.expire(now);
         to.pulls.expire(now);
         if !to.offers.is_idle() || !to.pulls.is_idle() {
@@ -237,12 +276,15 @@ impl End {
 impl Machine for Relay {
     fn handle(&mut self, now: Now, side: Side, from: Address, message: &Message) {
         self.ends[side].contacts.handle(now, from, message);
-        let is_ours = from
-            .as_replica()
-            .is_some_and(|id| Some(id) == self.ends[side].replica);
+        let End {
+            replica, source, ..
+        } = self.ends[side];
+        let sender = |chosen: Option<ReplicaId>| chosen.filter(|&id| from == Address::replica(id));
         match message {
-            Message::Took(took) if is_ours => self.hear_took(now, side, took),
-            Message::Pulled(reply) if is_ours => self.hear_pulled(now, side, reply),
+            Message::Took(took) if sender(replica).is_some() => self.hear_took(now, side, took),
+            Message::Pulled(reply) if let Some(source) = sender(source) => {
+                self.hear_pulled(now, side, source, reply)
+            }
             Message::RelayBeacon(rival)
                 if rival.id < self.id && rival.connected && self.rivals.len() < MAX_RIVALS =>
             {

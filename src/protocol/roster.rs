@@ -44,6 +44,7 @@ pub(crate) struct Roster {
     judged_by: Heads,
     lag_target_set: Moment,
     stepped_at: Moment,
+    listening_since: Moment,
 }
 
 impl Roster {
@@ -56,11 +57,13 @@ impl Roster {
             judged_by: Heads::default(),
             lag_target_set: now.steady,
             stepped_at: now.steady,
+            listening_since: now.steady,
         }
     }
 
     pub(crate) fn hear_link(&mut self, state: LinkState) {
         self.replicas.clear();
+        self.listening_since = self.stepped_at;
         (self.patience, self.link) = (LINK_PATIENCE, Some(state));
     }
 
@@ -130,6 +133,7 @@ impl Roster {
         if gap > OWN_PAUSE {
             let pause = gap - BEACON_PERIOD;
             self.lag_target_set += pause;
+            self.listening_since += pause;
             for seen in self.replicas.values_mut() {
                 seen.heard_at += pause;
             }
@@ -148,6 +152,12 @@ impl Roster {
         self.replicas
             .get(&id)
             .filter(|seen| now.since(seen.heard_at) <= self.patience)
+    }
+
+    /// For how long we have listened without hearing the replica.
+    pub(crate) fn silence(&self, now: Now, id: ReplicaId) -> Duration {
+        let seen = self.replicas.get(&id);
+        now.since(seen.map_or(self.listening_since, |seen| seen.heard_at))
     }
 
     /// Everything that some live replica has on disk.

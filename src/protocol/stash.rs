@@ -19,7 +19,11 @@ pub(crate) struct Stash {
 }
 
 impl Stash {
+    /// Keeps no gap, which must not be taken on one replica's word.
     pub(crate) fn put(&mut self, batch: &Arc<Batch>) {
+        if batch.lost {
+            return;
+        }
         self.bytes += batch.weight();
         self.batches.push_back(Arc::clone(batch));
         while self.bytes > MAX_BYTES || self.batches.len() > MAX_BATCHES {

@@ -24,7 +24,7 @@ pub(crate) type Moment = Duration;
 pub(crate) struct Now {
     /// Every timeout runs on this.
     pub(crate) steady: Moment,
-    /// Only expiry, retention and `--since` read this.
+    /// It may be wrong, and may step. Only expiry and `--since` rest on it.
     pub(crate) wall: WallTime,
 }
 

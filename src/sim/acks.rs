@@ -76,9 +76,13 @@ impl World {
 
     /// A wiped disk counts only if the last that `replica` heard of its member was from before.
     fn assert_on_majority(&self, replica: NodeId, content: Content, deed: &str) {
-        let (acks, members) = (&self.history.acks, &self.domains[self.nodes[replica].domains[0]]);
+        let (acks, members) = (
+            &self.history.acks,
+            &self.domains[self.nodes[replica].domains[0]],
+        );
         let holds = |&&member: &&NodeId| {
-            let (Role::Replica(config), disk) = (&self.nodes[member].role, &self.nodes[member].disk)
+            let (Role::Replica(config), disk) =
+                (&self.nodes[member].role, &self.nodes[member].disk)
             else {
                 return false;
             };

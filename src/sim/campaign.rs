@@ -183,7 +183,7 @@ impl Campaign {
             *pick(&mut rng, &domain)
         };
         let sink = *pick(&mut rng, &self.sinks);
-        match rng.u8(..16) {
+        match rng.u8(..17) {
             0 => world.stop(node),
             1 | 2 => world.stop(replica),
             3 => domain.iter().for_each(|&replica| world.stop(replica)),
@@ -204,6 +204,14 @@ impl Campaign {
             }
             10 => world.nodes[sink].reads ^= true,
             11 if self.sinks.len() < 4 => self.add_sink(),
+            // Twice the longest retention, so a step that aged anything would show as a gap.
+            13 => {
+                let step = rng.i64(-60 * 24..60 * 24) * HOUR_MS;
+                let stepped = [&domain[..], &[replica], &[node]];
+                for &id in *pick(&mut rng, &stepped) {
+                    world.nodes[id].skew_ms += step;
+                }
+            }
             12 => {
                 world.network.cuts.clear();
                 world

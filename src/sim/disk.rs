@@ -8,6 +8,7 @@ use crate::protocol::batch::Batch;
 use crate::protocol::journal::{Heads, Position};
 use crate::protocol::replica::log::Log;
 use crate::protocol::replica::shelf::{Damage, Label, Mark, Recovered, Shelf, Write};
+use crate::protocol::time::WallTime;
 
 #[derive(Clone, Default)]
 pub(super) struct Platter {
@@ -18,6 +19,7 @@ pub(super) struct Platter {
     pub(super) heads: Heads,
     trimmed: Mark,
     end: Mark,
+    clock: Option<WallTime>,
 }
 
 #[derive(Default)]
@@ -25,8 +27,8 @@ pub(super) struct Disk {
     pub(super) platter: Arc<Mutex<Platter>>,
     pub(super) unsynced: Vec<Write>,
     /// All that was ever synced in this store, and in each that was wiped before it.
-pub(super) held: BTreeSet<Content>,
-pub(super) wiped: Vec<BTreeSet<Content>>,
+    pub(super) held: BTreeSet<Content>,
+    pub(super) wiped: Vec<BTreeSet<Content>>,
     pub(super) full: bool,
 }
 
@@ -47,6 +49,7 @@ impl Disk {
                         platter.withdrawals.extend(withdrawal);
                     }
                     platter.end = label.mark;
+                    platter.clock = Some(label.kept_at);
                     platter.heads.raise(batch.journal, batch.last);
                     platter.index.insert(batch.end(), label.mark.row);
                     platter.rows.insert(label.mark.row, (label, batch));
@@ -57,29 +60,34 @@ impl Disk {
                     platter.floors.merge(&floors);
                     platter.trimmed = mark;
                 }
+                Write::Clock(reading) => platter.clock = Some(reading),
             }
         }
         platter.end.row
     }
 
     pub(super) fn wipe(&mut self) {
-self.platter = Arc::default();
-self.wiped.push(std::mem::take(&mut self.held));
-}
+        self.platter = Arc::default();
+        self.wiped.push(std::mem::take(&mut self.held));
+    }
 
-pub(super) fn contents_through(&self, row: u64) -> Vec<Content> {
-let platter = self.platter.lock().unwrap();
-let entries = platter.rows.range(..=row).flat_map(|(_, (_, batch))| &batch.entries);
-entries.map(|entry| (entry.story, entry.digest)).collect()
-}
+    pub(super) fn contents_through(&self, row: u64) -> Vec<Content> {
+        let platter = self.platter.lock().unwrap();
+        let entries = platter
+            .rows
+            .range(..=row)
+            .flat_map(|(_, (_, batch))| &batch.entries);
+        entries.map(|entry| (entry.story, entry.digest)).collect()
+    }
 
-pub(super) fn open(&self) -> Log {
+    pub(super) fn open(&self) -> Log {
         let platter = self.platter.lock().unwrap();
         let mut recovered = Recovered {
             heads: platter.heads.clone(),
             floors: platter.floors.clone(),
             trimmed: platter.trimmed,
             end: platter.end,
+            clock: platter.clock,
             ..Recovered::default()
         };
         for &(story, through) in &platter.withdrawals {

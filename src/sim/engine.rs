@@ -64,8 +64,10 @@ impl World {
         match (happening, &mut node.running) {
             (Happening::Wake, _) if node.wake_at.take_if(|at| *at <= time).is_none() => return,
             (Happening::Deliver(side, from, message), _) => {
-                if let Message::Beacon(beacon) = &*message { self.history.acks.heard(id, beacon); }
-node.machine().unwrap().handle(now, side, from, &message);
+                if let Message::Beacon(beacon) = &*message {
+                    self.history.acks.heard(id, beacon);
+                }
+                node.machine().unwrap().handle(now, side, from, &message);
             }
             (Happening::Overhear(ack), _) => node.gateway.intake.overhear(now, ack),
             (Happening::Synced(count), Some(Running::Replica(replica))) => {
@@ -96,19 +98,24 @@ node.machine().unwrap().handle(now, side, from, &message);
                     replica.halt
                 );
                 writes = replica.take_writes();
-node.disk.unsynced.extend(writes.iter().cloned());
-self.history.written(&writes);
-self.history.acks.announced(&replica.beacon, node.disk.wiped.len());
+                node.disk.unsynced.extend(writes.iter().cloned());
+                self.history.written(&writes);
+                self.history
+                    .acks
+                    .announced(&replica.beacon, node.disk.wiped.len());
             }
             Running::Source(source) => settled = std::mem::take(&mut source.settled),
             Running::Sink(sink) => {
                 self.history.watch(id, sink);
                 while node.reads {
-let before = sink.inbox.cursor.heads.clone();
-let Some(event) = sink.inbox.next(now) else { break };
-let after = &sink.inbox.cursor.heads;
-self.history.handed_over(id, self.time, event, [&before, after]);
-}
+                    let before = sink.inbox.cursor.heads.clone();
+                    let Some(event) = sink.inbox.next(now) else {
+                        break;
+                    };
+                    let after = &sink.inbox.cursor.heads;
+                    self.history
+                        .handed_over(id, self.time, event, [&before, after]);
+                }
                 next = next.min(sink.inbox.wake_at().filter(|_| node.reads).unwrap_or(next));
                 next = if sink.wants_to_pull(now) {
                     self.time
@@ -125,10 +132,16 @@ self.history.handed_over(id, self.time, event, [&before, after]);
             self.schedule(self.time + took, id, Happening::Synced(unsynced));
         }
         self.check_trims(id, &writes);
-for effect in &effects {
-if let Action::Send(message) = &effect.action && let Message::Acked(ack) = &**message { self.check_ack(id, ack); }
-}
-for (ticket, how) in settled { self.history.settled(ticket, how); }
+        for effect in &effects {
+            if let Action::Send(message) = &effect.action
+                && let Message::Acked(ack) = &**message
+            {
+                self.check_ack(id, ack);
+            }
+        }
+        for (ticket, how) in settled {
+            self.history.settled(ticket, how);
+        }
         self.answer_intake(id, &effects);
         for effect in effects {
             let key = (effect.side, effect.channel);
@@ -141,8 +154,6 @@ for (ticket, how) in settled { self.history.settled(ticket, how); }
         }
         self.wake(id, next.max(self.time + Duration::from_micros(50)));
     }
-
-    
 
     pub(super) fn passes(&mut self, from: NodeId, to: NodeId) -> bool {
         !self.network.cuts.contains(&(from, to)) && self.rng.f64() >= self.network.loss
@@ -158,7 +169,9 @@ for (ticket, how) in settled { self.history.settled(ticket, how); }
         let (domain, address) = (self.nodes[from].domains[side], self.nodes[from].address);
         let message =
             Arc::new(Message::decode(&message.encode()).expect("we send only what is sound"));
-        if let Message::Submit(submit) = &*message { self.history.acks.submitted(submit); }
+        if let Message::Submit(submit) = &*message {
+            self.history.acks.submitted(submit);
+        }
         self.news_sent += u64::from(message.priority().is_some());
         for to in (0..self.nodes.len()).filter(|&to| to != from) {
             let Some(side) = self.nodes[to].hears(domain, channel) else {

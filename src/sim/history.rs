@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::acks::{Acks, Content};
 use super::node::NodeId;
 use super::plain::WriterId;
-use crate::protocol::replica::shelf::Write;
 use crate::protocol::journal::{Heads, Position};
 use crate::protocol::message::Outcome;
 use crate::protocol::record::Record;
+use crate::protocol::replica::shelf::Write;
 use crate::protocol::sink::Sink;
 use crate::protocol::source::Settled;
 use crate::protocol::time::Moment;
@@ -35,9 +35,9 @@ struct Published {
 struct Span([Heads; 2]);
 
 impl Span {
-fn contains(&self, position: Position) -> bool {
-!self.0[0].holds(position) && self.0[1].holds(position)
-}
+    fn contains(&self, position: Position) -> bool {
+        !self.0[0].holds(position) && self.0[1].holds(position)
+    }
 }
 
 #[derive(Default)]
@@ -50,9 +50,9 @@ pub(super) struct Reader {
     pub(super) items: Vec<(Moment, Item)>,
     pub(super) notices: Vec<(Moment, Notice)>,
     /// What its cursor passed with each notice: a gap, and an item that was left out by design.
-gaps: Vec<Span>,
-skips: Vec<Span>,
-tickets: BTreeSet<usize>,
+    gaps: Vec<Span>,
+    skips: Vec<Span>,
+    tickets: BTreeSet<usize>,
     latest: BTreeMap<(Origin, Priority), usize>,
     versions: BTreeMap<String, u32>,
 }
@@ -70,7 +70,7 @@ pub(super) struct History {
     pub(super) orphaned: BTreeSet<NodeId>,
     /// Where each content lies. In more than one place, it has twins.
     copies: BTreeMap<Content, BTreeSet<Position>>,
-pub(super) acks: Acks,
+    pub(super) acks: Acks,
     /// A replica may miss a plain item, and another then supplies it late.
     pub(super) allows_late_plain_news: bool,
 }
@@ -137,25 +137,27 @@ impl History {
     }
 
     pub(super) fn written(&mut self, writes: &[Write]) {
-for write in writes {
-let Write::Row(_, batch) = write else { continue };
-for entry in &batch.entries {
-let (journal, index) = (batch.journal, entry.index);
-let copies = self.copies.entry((entry.story, entry.digest));
-copies.or_default().insert(Position { journal, index });
-}
-}
-}
+        for write in writes {
+            let Write::Row(_, batch) = write else {
+                continue;
+            };
+            for entry in &batch.entries {
+                let (journal, index) = (batch.journal, entry.index);
+                let copies = self.copies.entry((entry.story, entry.digest));
+                copies.or_default().insert(Position { journal, index });
+            }
+        }
+    }
 
-fn lies_in(&self, content: Content, spans: &[Span]) -> bool {
-let mut copies = self.copies.get(&content).into_iter().flatten();
-copies.any(|&copy| spans.iter().any(|span| span.contains(copy)))
-}
+    fn lies_in(&self, content: Content, spans: &[Span]) -> bool {
+        let mut copies = self.copies.get(&content).into_iter().flatten();
+        copies.any(|&copy| spans.iter().any(|span| span.contains(copy)))
+    }
 
-pub(super) fn headline_of(&self, content: Content) -> &str {
-let published = self.published.iter().find(|p| p.content == content);
-published.map_or("a stranger's item", |published| &published.item.headline)
-}
+    pub(super) fn headline_of(&self, content: Content) -> &str {
+        let published = self.published.iter().find(|p| p.content == content);
+        published.map_or("a stranger's item", |published| &published.item.headline)
+    }
 
     pub(super) fn acked(&self) -> usize {
         self.published
@@ -171,8 +173,11 @@ published.map_or("a stranger's item", |published| &published.item.headline)
             None,
             "an item was settled twice"
         );
-        assert!(!is_acked(published) || self.acks.acked.contains(&published.content),
-"promise 1: {} counts as acked, and no replica acked it", published.item.headline);
+        assert!(
+            !is_acked(published) || self.acks.acked.contains(&published.content),
+            "promise 1: {} counts as acked, and no replica acked it",
+            published.item.headline
+        );
     }
 
     pub(super) fn watch(&mut self, id: NodeId, sink: &Sink) {
@@ -190,20 +195,26 @@ published.map_or("a stranger's item", |published| &published.item.headline)
     }
 
     /// With the sink's cursor before the event, and after it.
-pub(super) fn handed_over(&mut self, sink: NodeId, time: Moment, event: Event, cursors: [&Heads; 2]) {
-let (reader, read) = (self.readers.get_mut(&sink).unwrap(), cursors[1]);
-let item = match event {
-Event::Item(item) => item,
-Event::Notice(notice) => {
-let passed = Span(cursors.map(Heads::clone));
-match notice {
-Notice::Gap { .. } => reader.gaps.push(passed),
-Notice::Skipped { .. } | Notice::Dropped { .. } => reader.skips.push(passed),
-_ => {}
-}
-return reader.notices.push((time, notice));
-}
-};
+    pub(super) fn handed_over(
+        &mut self,
+        sink: NodeId,
+        time: Moment,
+        event: Event,
+        cursors: [&Heads; 2],
+    ) {
+        let (reader, read) = (self.readers.get_mut(&sink).unwrap(), cursors[1]);
+        let item = match event {
+            Event::Item(item) => item,
+            Event::Notice(notice) => {
+                let passed = Span(cursors.map(Heads::clone));
+                match notice {
+                    Notice::Gap { .. } => reader.gaps.push(passed),
+                    Notice::Skipped { .. } | Notice::Dropped { .. } => reader.skips.push(passed),
+                    _ => {}
+                }
+                return reader.notices.push((time, notice));
+            }
+        };
         let (headline, ticket) = (&item.headline, self.tickets[&item.headline]);
         let published = &self.published[ticket];
         assert_eq!(
@@ -258,17 +269,30 @@ return reader.notices.push((time, notice));
             last_versions.insert(&item.id, &item.headline);
         }
         for (&sink, reader) in self.readers.iter().filter(|&(&sink, _)| reads(sink)) {
-            assert!(self.allows_gaps || reader.gaps.is_empty(), "promise 2: sink {sink} met a gap within retention");
-let owed = self.published.iter().skip(reader.owed_from.unwrap());
-for Published { item, content, .. } in owed.filter(|published| is_acked(published)) {
-let headline = &item.headline;
-if !reader.wants(item) || reader.tickets.contains(&self.tickets[headline]) || self.lies_in(*content, &reader.gaps) {
-continue;
-}
-assert!(reader.may_skip || item.expires.is_some() || last_versions[&item.id] != headline,
-"promise 2: sink {sink} silently lost {headline}");
-assert!(self.lies_in(*content, &reader.skips), "promise 2: sink {sink} was not told of {headline}");
-}
+            assert!(
+                self.allows_gaps || reader.gaps.is_empty(),
+                "promise 2: sink {sink} met a gap within retention"
+            );
+            let owed = self.published.iter().skip(reader.owed_from.unwrap());
+            for Published { item, content, .. } in owed.filter(|published| is_acked(published)) {
+                let headline = &item.headline;
+                if !reader.wants(item)
+                    || reader.tickets.contains(&self.tickets[headline])
+                    || self.lies_in(*content, &reader.gaps)
+                {
+                    continue;
+                }
+                assert!(
+                    reader.may_skip
+                        || item.expires.is_some()
+                        || last_versions[&item.id] != headline,
+                    "promise 2: sink {sink} silently lost {headline}"
+                );
+                assert!(
+                    self.lies_in(*content, &reader.skips),
+                    "promise 2: sink {sink} was not told of {headline}"
+                );
+            }
         }
     }
 }

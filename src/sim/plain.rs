@@ -116,7 +116,7 @@ impl World {
         gateway.intake.advance(now, &replica.beacon);
         for submit in gateway.intake.submits.drain(..) {
             self.history.acks.submitted(&submit);
-replica.handle(now, 0, INTAKE, &Message::Submit(submit));
+            replica.handle(now, 0, INTAKE, &Message::Submit(submit));
         }
     }
 

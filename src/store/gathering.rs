@@ -72,7 +72,7 @@ fn is_urgent(writes: &[Write]) -> bool {
             bytes += batch.weight();
             bytes >= ENOUGH_BYTES || batch.journal.priority() == Priority::Gold
         }
-        Write::Trim(..) => false,
+        Write::Trim(..) | Write::Clock(_) => false,
     })
 }
 

@@ -2,12 +2,14 @@
 //!
 //! `docs/operations.md` describes the format.
 
+mod backup;
 mod gathering;
 mod reader;
 mod schema;
 #[cfg(test)]
 mod tests;
 mod verify;
+mod witness;
 mod writer;
 
 use std::fs::{self, File, TryLockError};
@@ -15,10 +17,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::protocol::replica::shelf::{Damage, Recovered};
+use self::witness::{Recorder, Witness};
+use crate::private_file;
+use crate::protocol::replica::shelf::{Damage, Mark, Recovered};
 use crate::protocol::time::WallTime;
+pub(crate) use backup::back_up;
 pub(crate) use reader::Reader;
-pub(crate) use verify::{Scrubber, back_up, verify};
+pub(crate) use verify::{Scrubber, verify};
 pub(crate) use writer::Writer;
 
 const FILE: &str = "store.db";
@@ -29,11 +34,21 @@ const MEMBERS_FILE: &str = "members";
 pub(crate) enum StoreError {
     #[error("another process is using it; give each replica its own --data folder")]
     Locked,
-    #[error("its format is version {0}, and this release reads up to {max}; upgrade revenge", max = schema::VERSION)]
-    Newer(i32),
+    #[error(
+        "the format of its {file} is version {found}, and this release reads up to {known}; upgrade revenge"
+    )]
+    Newer {
+        file: &'static str,
+        found: i64,
+        known: i64,
+    },
+    #[error(
+        "it has lost its latest news, at least {0} items that were on its disk: {FILE} or {FILE}-wal was damaged, emptied or removed"
+    )]
+    Short(u64),
     #[error("its {FILE} belongs to another program; choose another folder")]
     Foreign,
-    #[error("it holds no {FILE}")]
+    #[error("its {FILE} is absent or empty")]
     Absent,
     #[error("its disk is full, or failing; opening the store takes 32 KiB of room")]
     NoRoom,
@@ -81,8 +96,8 @@ pub(crate) struct Folder {
 
 impl Folder {
     pub(crate) fn lock(path: &Path) -> Result<Self, StoreError> {
-        fs::create_dir_all(path)?;
-        let lock = File::create(path.join("lock"))?;
+        private_file::create_folder(path)?;
+        let lock = private_file::open(&path.join("lock"))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self {
                 path: path.to_owned(),
@@ -93,12 +108,23 @@ impl Folder {
         }
     }
 
+    /// Fails with `Short` if the store holds less than it once did. It changes nothing, as opening
+    /// would: SQLite discards what follows the damage in a log.
+    pub(crate) fn check_whole(&self) -> Result<(), StoreError> {
+        let witness = Witness::read(&self.path)?;
+        witness.check(match Reader::open_untouched(&self.path.join(FILE)) {
+            Err(StoreError::Absent) => Mark::default(),
+            reader => reader?.end()?,
+        })
+    }
+
     /// Opens the store, making it if need be. Events go to `report`, from other threads.
     pub(crate) fn open(
         &self,
         report: impl Fn(DiskEvent) + Clone + Send + 'static,
     ) -> Result<Store, StoreError> {
         let file = self.path.join(FILE);
+        let last_run = Witness::read(&self.path)?;
         let connection = schema::open_for_writing(&file)?;
         // A run that was killed may have left writes that were never synced, and we are about to
         // count them as on disk. The checkpoint also writes anew what a failed sync may have
@@ -108,18 +134,20 @@ impl Folder {
             File::open(log)?.sync_all()?;
         }
         connection.execute_batch("PRAGMA wal_checkpoint").ok();
-        // A folder that is itself new must survive a power cut too.
-        for folder in self.path.canonicalize()?.ancestors().take(3) {
-            if let Ok(folder) = File::open(folder) {
-                folder.sync_all().ok();
-            }
-        }
         let reader = Reader::open(&file)?;
+        let mut recovered = reader.recover()?;
+        recovered.clock = recovered.clock.map(|newest| newest.max(last_run.clock));
+        let witness = Witness {
+            end: recovered.end,
+            clock: recovered.clock.unwrap_or_default(),
+        };
+        private_file::sync_parent(&file)?;
+        let recorder = Recorder::start(&self.path, witness)?;
         Ok(Store {
-            recovered: reader.recover()?,
+            recovered,
             reader,
             scrubber: Scrubber::start(Reader::open(&file)?, report.clone())?,
-            writer: Writer::start(connection, report)?,
+            writer: Writer::start(connection, recorder, report)?,
         })
     }
 
@@ -133,25 +161,36 @@ impl Folder {
         if self.members() == members {
             return Ok(());
         }
-        let draft = self.path.join(format!("{MEMBERS_FILE}.new"));
-        fs::write(&draft, format!("{members}\n"))?;
-        File::open(&draft)?.sync_all()?;
-        fs::rename(draft, self.path.join(MEMBERS_FILE))
+        private_file::replace(
+            &self.path.join(MEMBERS_FILE),
+            format!("{members}\n").as_bytes(),
+        )
     }
 
     /// Moves a damaged store into a folder of its own, and returns that.
     pub(crate) fn set_aside(&self) -> Result<PathBuf, StoreError> {
         let WallTime(now) = SystemTime::now().into();
         let aside = self.path.join(format!("damaged-{now}"));
-        fs::create_dir(&aside)?;
+        private_file::create_folder(&aside)?;
+        let file = self.path.join(FILE);
+        let mode = file.metadata().map(|old| old.permissions());
         // The main file goes last, so that a crash leaves no log beside a fresh store.
-        for name in ["-shm", "-wal", ""].map(|suffix| format!("{FILE}{suffix}")) {
+        for name in store_files() {
             if self.path.join(&name).exists() {
                 fs::rename(self.path.join(&name), aside.join(&name))?;
             }
         }
+        if let Ok(mode) = mode {
+            private_file::open(&file)?.set_permissions(mode)?;
+        }
         Ok(aside)
     }
+}
+
+/// The names of all that belongs to one database, and then its own.
+fn store_files() -> impl Iterator<Item = String> {
+    let own = ["-shm", "-wal", "-journal", ""].map(|suffix| format!("{FILE}{suffix}"));
+    [witness::FILE.to_owned()].into_iter().chain(own)
 }
 
 pub(crate) struct Store {

@@ -22,6 +22,10 @@ impl Reader {
         schema::open_for_reading(file).map(|connection| Self { connection })
     }
 
+    pub(super) fn open_untouched(file: &Path) -> Result<Self, StoreError> {
+        schema::open_untouched(file).map(|connection| Self { connection })
+    }
+
     /// Hands over the sealed values that `SELECT column rest` finds.
     fn each<T: DeserializeOwned>(
         &self,
@@ -59,8 +63,14 @@ impl Reader {
         mark.ok_or_else(|| Damage("its trim mark is missing".to_owned()).into())
     }
 
-    pub(super) fn newest(&self) -> Result<Option<Mark>, StoreError> {
-        Ok(self.label("ORDER BY row DESC", [])?.map(|label| label.mark))
+    /// How much the store has ever taken.
+    pub(super) fn end(&self) -> Result<Mark, StoreError> {
+        self.newest()?
+            .map_or_else(|| self.trimmed(), |label| Ok(label.mark))
+    }
+
+    fn newest(&self) -> Result<Option<Label>, StoreError> {
+        self.label("ORDER BY row DESC", [])
     }
 
     /// SQLite's own check: of one table, or with "1" of all, up to the first fault.
@@ -78,8 +88,7 @@ impl Reader {
         // No checksum shows a row that has dropped out, and nothing else refers to these.
         self.check_structure("floors")?;
         self.check_structure("withdrawals")?;
-        let trimmed = self.trimmed()?;
-        let end = self.newest()?.unwrap_or(trimmed);
+        let (trimmed, end) = (self.trimmed()?, self.end()?);
         let floors: Heads = self
             .all(("position", "FROM floors"), [])?
             .into_iter()
@@ -110,6 +119,7 @@ impl Reader {
             floors,
             trimmed,
             end,
+            clock: self.newest()?.map(|label| label.kept_at),
             stories,
         })
     }

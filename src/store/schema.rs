@@ -1,12 +1,14 @@
 //! The tables, their version, and the checksums. SQLite has none of its own for what it stores.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::StoreError;
+use crate::private_file;
 use crate::protocol::batch::Batch;
 use crate::protocol::codec;
 use crate::protocol::replica::shelf::{Damage, Mark};
@@ -14,6 +16,9 @@ use crate::protocol::replica::shelf::{Damage, Mark};
 pub(super) const VERSION: i32 = 1;
 /// "RVNG".
 const APPLICATION_ID: i32 = 0x5256_4e47;
+
+const READ_ONLY: OpenFlags =
+    OpenFlags::SQLITE_OPEN_READ_ONLY.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
 
 /// Every blob but `records` is sealed. The other columns only find rows, and are checked
 /// against the blobs.
@@ -35,6 +40,8 @@ pub(super) struct Head {
 }
 
 pub(super) fn open_for_writing(file: &Path) -> Result<Connection, StoreError> {
+    // SQLite would make it readable by all. Its log takes the mode of this file.
+    drop(private_file::open(file)?);
     let mut connection = Connection::open(file)?;
     let is_new = is_blank(&connection)?;
     if !is_new {
@@ -63,14 +70,47 @@ pub(super) fn open_for_writing(file: &Path) -> Result<Connection, StoreError> {
     Ok(connection)
 }
 
+/// For the process that also writes the file.
 pub(super) fn open_for_reading(file: &Path) -> Result<Connection, StoreError> {
-    if !file.exists() {
-        return Err(StoreError::Absent);
-    }
-    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags(file, flags)?;
+    let connection = Connection::open_with_flags(file, READ_ONLY)?;
     check_version(&connection)?;
     Ok(connection)
+}
+
+/// Makes and changes no file, whether the store's replica runs, has stopped or was killed.
+pub(super) fn open_untouched(file: &Path) -> Result<Connection, StoreError> {
+    if !file.try_exists()? || file.metadata()?.len() == 0 {
+        return Err(StoreError::Absent);
+    }
+    // SQLite's own message would not name the cause.
+    let file = std::fs::File::open(file).and_then(|_| file.canonicalize())?;
+    let has = |suffix| beside(&file, suffix).exists();
+    let (parameters, is_unshared) = match (has("-wal"), has("-shm")) {
+        (false, _) => ("immutable=1", false),
+        (true, true) => ("readonly_shm=1", false),
+        // A connection that believes itself alone indexes the log in its own memory.
+        (true, false) => ("vfs=unix-none", true),
+    };
+    let uri = url::Url::from_file_path(&file).map_err(|()| StoreError::Absent)?;
+    let connection = Connection::open_with_flags(
+        format!("{uri}?{parameters}"),
+        READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
+    )?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    if is_unshared {
+        connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+    }
+    match is_blank(&connection)? {
+        true => Err(StoreError::Absent),
+        false => check_version(&connection).map(|()| connection),
+    }
+}
+
+/// One of the files that SQLite keeps beside a database.
+pub(super) fn beside(file: &Path, suffix: &str) -> PathBuf {
+    let mut name = file.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
 }
 
 fn is_blank(connection: &Connection) -> rusqlite::Result<bool> {
@@ -82,11 +122,15 @@ fn is_blank(connection: &Connection) -> rusqlite::Result<bool> {
 fn check_version(connection: &Connection) -> Result<(), StoreError> {
     let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
     // The header has no checksum. This view tells a flipped bit there from a store that is not ours.
-    let witness = || connection.query_row("SELECT version FROM revenge", [], |row| row.get(0));
+    let copy = || connection.query_row("SELECT version FROM revenge", [], |row| row.get(0));
     match (pragma("application_id")?, pragma("user_version")?) {
         (APPLICATION_ID, VERSION) => Ok(()),
-        _ if witness() == Ok(VERSION) => Err(Damage("its header has changed".to_owned()).into()),
-        (APPLICATION_ID, newer) if newer > VERSION => Err(StoreError::Newer(newer)),
+        _ if copy() == Ok(VERSION) => Err(Damage("its header has changed".to_owned()).into()),
+        (APPLICATION_ID, newer) if newer > VERSION => Err(StoreError::Newer {
+            file: super::FILE,
+            found: newer.into(),
+            known: VERSION.into(),
+        }),
         (APPLICATION_ID, other) => Err(Damage(format!("its format version reads {other}")).into()),
         // Unless it is cut so short that its tables cannot be listed.
         _ => is_blank(connection)
@@ -107,11 +151,13 @@ pub(super) fn unseal<T: DeserializeOwned>(
     column: &str,
 ) -> Result<T, StoreError> {
     let sealed = row.get_ref(column)?.as_blob().unwrap_or_default();
-    let intact = sealed
-        .split_last_chunk()
-        .filter(|(bytes, checksum)| crc32fast::hash(bytes).to_le_bytes() == **checksum);
-    let value = intact.and_then(|(bytes, _)| codec::decode(bytes).ok());
-    value.ok_or_else(|| Damage(format!("a {column} fails its checksum")).into())
+    unseal_bytes(sealed).ok_or_else(|| Damage(format!("a {column} fails its checksum")).into())
+}
+
+pub(super) fn unseal_bytes<T: DeserializeOwned>(sealed: &[u8]) -> Option<T> {
+    let (bytes, checksum) = sealed.split_last_chunk()?;
+    let is_intact = crc32fast::hash(bytes).to_le_bytes() == *checksum;
+    is_intact.then(|| codec::decode(bytes).ok())?
 }
 
 /// SQLite's integers are signed.

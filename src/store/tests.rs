@@ -231,7 +231,9 @@ fn a_newer_store_and_a_foreign_one_are_refused_and_left_alone() {
         "PRAGMA user_version = {next};
          DROP VIEW revenge; CREATE VIEW revenge AS SELECT {next} AS version"
     );
-    assert!(matches!(refusal(newer.path(), &upgrade), StoreError::Newer(v) if v == next));
+    assert!(
+        matches!(refusal(newer.path(), &upgrade), StoreError::Newer { found, .. } if found == i64::from(next))
+    );
     let notes = "CREATE TABLE notes (text)";
     assert!(matches!(
         refusal(foreign.path(), notes),

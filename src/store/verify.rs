@@ -1,19 +1,17 @@
-//! Checks and copies a store, which may be in use.
+//! Checks a store, which may be in use.
 
-use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use rusqlite::Connection;
-use rusqlite::backup::{Backup, StepResult};
-
 use super::reader::{Reader, damage};
-use super::{DiskEvent, FILE, MEMBERS_FILE, StoreError};
-use crate::protocol::replica::shelf::{Damage, Shelf};
+use super::witness::Witness;
+use super::{DiskEvent, FILE, StoreError, schema};
+use crate::protocol::replica::shelf::{Damage, Mark, Shelf};
 
+const ATTEMPTS: usize = 3;
 const STEP_ROWS: usize = 64;
 /// The scrubber reads at most this, and 2,000 rows a second.
 const SCRUB_BYTES_PER_SECOND: f64 = 16e6;
@@ -48,7 +46,7 @@ pub(super) fn check_rows(
     reader: &Reader,
     mut goes_on: impl FnMut(usize) -> bool,
 ) -> Result<bool, StoreError> {
-    let (mut row, end) = (0, reader.newest()?.unwrap_or_default().row);
+    let (mut row, end) = (0, reader.end()?.row);
     while row < end
         && let Some((last, bytes)) = check_after(reader, row)?
     {
@@ -60,50 +58,54 @@ pub(super) fn check_rows(
     Ok(true)
 }
 
-/// Reads all of the store in this folder.
+/// Reads all of the store in this folder, and writes nothing there.
 pub(crate) fn verify(folder: &Path) -> Result<Verified, StoreError> {
-    verify_file(&folder.join(FILE))
+    inspect(folder, verify_all)
 }
 
-fn verify_file(file: &Path) -> Result<Verified, StoreError> {
-    let reader = Reader::open(file)?;
+/// Lends out a reader of a store that is as long as its witness says.
+///
+/// No lock keeps a replica from starting meanwhile. What is read may then be torn, so it is read again.
+pub(super) fn inspect<T>(
+    folder: &Path,
+    read: impl Fn(&Reader) -> Result<T, StoreError>,
+) -> Result<T, StoreError> {
+    let file = folder.join(FILE);
+    // A replica that runs has an index of its log, through which SQLite keeps readers safe.
+    let state = || match schema::beside(&file, "-shm").exists() {
+        true => None,
+        false => file.metadata().and_then(|file| file.modified()).ok(),
+    };
+    let attempt = || {
+        let witness = Witness::read(folder)?;
+        let reader = Reader::open_untouched(&file);
+        if let Err(StoreError::Absent) = reader {
+            witness.check(Mark::default())?;
+        }
+        let reader = reader?;
+        witness.check(reader.end()?)?;
+        read(&reader)
+    };
+    for _ in 0..ATTEMPTS {
+        let (before, outcome) = (state(), attempt());
+        if state() == before {
+            return outcome;
+        }
+    }
+    Err(io::Error::other("its replica keeps starting and stopping; try again").into())
+}
+
+pub(super) fn verify_all(reader: &Reader) -> Result<Verified, StoreError> {
     reader.check_structure("1")?;
     let recovered = {
         let _snapshot = reader.connection.unchecked_transaction()?;
         reader.recover()?
     };
-    check_rows(&reader, |_| true)?;
+    check_rows(reader, |_| true)?;
     Ok(Verified {
         items: recovered.end.items.saturating_sub(recovered.trimmed.items),
         journals: recovered.heads.len(),
     })
-}
-
-/// Copies the store, as it was at one moment, into a data folder that has none, and checks the copy.
-pub(crate) fn back_up(folder: &Path, target: &Path) -> Result<Verified, StoreError> {
-    let reader = Reader::open(&folder.join(FILE))?;
-    let file = target.join(FILE);
-    if file.exists() {
-        let message = format!("{} exists; back up into a new folder", file.display());
-        return Err(io::Error::new(io::ErrorKind::AlreadyExists, message).into());
-    }
-    fs::create_dir_all(target)?;
-    // Only a sound copy gets the name of a store.
-    let scratch = tempfile::tempdir_in(target)?;
-    let partial = scratch.path().join(FILE);
-    let mut copy = Connection::open(&partial)?;
-    if Backup::new(&reader.connection, &mut copy)?.step(-1)? != StepResult::Done {
-        return Err(io::Error::other("the store is busy; try again").into());
-    }
-    copy.close().map_err(|(_, error)| error)?;
-    File::open(&partial)?.sync_all()?;
-    let verified = verify_file(&partial)?;
-    if folder.join(MEMBERS_FILE).exists() {
-        fs::copy(folder.join(MEMBERS_FILE), target.join(MEMBERS_FILE))?;
-    }
-    fs::rename(partial, file)?;
-    File::open(target)?.sync_all()?;
-    Ok(verified)
 }
 
 /// Reads the whole store slowly, over and over, to find damage while the peers can still mend it.

@@ -10,6 +10,7 @@ use rusqlite::{Connection, Transaction, params};
 
 use super::gathering::Gathering;
 use super::schema::{Head, key, seal};
+use super::witness::Recorder;
 use super::{DiskEvent, StoreError};
 use crate::protocol::batch::Batch;
 use crate::protocol::journal::Heads;
@@ -27,12 +28,16 @@ pub(crate) struct Writer {
 impl Writer {
     pub(super) fn start(
         connection: Connection,
+        recorder: Recorder,
         report: impl Fn(DiskEvent) + Send + 'static,
     ) -> io::Result<Self> {
         let (queue, writes) = mpsc::channel();
         let thread = thread::Builder::new()
             .name("store".to_owned())
-            .spawn(move || run(connection, &writes, report))?;
+            .spawn(move || {
+                run(connection, &writes, &recorder, report);
+                recorder.stop();
+            })?;
         Ok(Self { queue, thread })
     }
 
@@ -50,7 +55,12 @@ impl Writer {
     }
 }
 
-fn run(mut connection: Connection, queue: &Receiver<Vec<Write>>, report: impl Fn(DiskEvent)) {
+fn run(
+    mut connection: Connection,
+    queue: &Receiver<Vec<Write>>,
+    recorder: &Recorder,
+    report: impl Fn(DiskEvent),
+) {
     let (mut last_row, mut gathering) = (0, Gathering::default());
     while let Ok(mut writes) = queue.recv() {
         gathering.gather(&mut writes, queue);
@@ -76,6 +86,7 @@ fn run(mut connection: Connection, queue: &Receiver<Vec<Write>>, report: impl Fn
             }
         }
         report(DiskEvent::Synced(last_row));
+        recorder.record(&writes);
     }
 }
 
@@ -85,6 +96,7 @@ fn commit(connection: &mut Connection, writes: &[Write]) -> Result<(), StoreErro
         match write {
             Write::Row(label, batch) => insert(&transaction, label, batch)?,
             Write::Trim(mark, floors) => trim(&transaction, mark, floors)?,
+            Write::Clock(_) => {}
         }
     }
     Ok(transaction.commit()?)

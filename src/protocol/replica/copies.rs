@@ -7,7 +7,8 @@ use super::log::Log;
 use super::peers::Peers;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::batch::Batch;
-use crate::protocol::journal::{Heads, Position};
+use crate::protocol::gaps::Gaps;
+use crate::protocol::journal::{Heads, JournalId, Position};
 use crate::protocol::machine::Outbox;
 use crate::protocol::message::{Message, Pull, Pulled, Stored};
 use crate::protocol::puller::Puller;
@@ -22,6 +23,7 @@ const MAX_UNSYNCED_BYTES: [u64; 3] = [12 << 20, 14 << 20, 16 << 20];
 pub(super) struct Copies {
     stashes: [Stash; 3],
     puller: Puller,
+    gaps: Gaps,
     /// The peer that was asked last.
     asked: ReplicaId,
     /// A peer that is known to hold more than we do.
@@ -31,8 +33,9 @@ pub(super) struct Copies {
 }
 
 impl Copies {
-    pub(super) fn new(rng: &mut fastrand::Rng) -> Self {
+    pub(super) fn new(id: ReplicaId, rng: &mut fastrand::Rng) -> Self {
         Self {
+            gaps: Gaps::of_member(id),
             stashes: Default::default(),
             puller: Puller::new(rng.u32(..)),
             asked: 0,
@@ -46,20 +49,37 @@ impl Copies {
         if owed.len() < 256 {
             owed.raise(batch.journal, batch.last);
         }
-        if self.take(now, log, batch).is_none() && !log.heads.holds(batch.end()) {
+        // A gap is only ever taken by pulling, where the other peers are asked too.
+        if (batch.lost || self.take(now, log, batch).is_none()) && !log.heads.holds(batch.end()) {
             self.stashes[batch.journal.priority().lane()].put(batch);
             self.lead = Some(from);
         }
     }
 
-    pub(super) fn pulled(&mut self, now: Now, log: &mut Log, from: ReplicaId, reply: &Pulled) {
-        let mut moved = false;
-        for batch in &reply.batches {
-            moved |= self.take(now, log, batch).is_some();
+    pub(super) fn pulled(
+        &mut self,
+        now: Now,
+        log: &mut Log,
+        peers: &Peers,
+        from: ReplicaId,
+        reply: &Pulled,
+    ) {
+        let (mut moved, mut declined) = (false, false);
+        for batch in reply.batches.iter() {
+            if batch.lost
+                && batch.continues(&log.heads)
+                && !self
+                    .gaps
+                    .accept(now, &peers.roster, &log.heads, from, batch)
+            {
+                declined = true;
+            } else {
+                moved |= self.take(now, log, batch).is_some();
+            }
         }
         if self.puller.answered(now, reply.request, reply.more) {
             let stuck = self.stashes.iter().any(|stash| !stash.is_empty());
-            self.lead = Some(from).filter(|_| reply.more || (moved && stuck));
+            self.lead = Some(from).filter(|_| !declined && (reply.more || (moved && stuck)));
         }
     }
 
@@ -81,12 +101,27 @@ impl Copies {
         Some(stored)
     }
 
+    /// Whether a peer has more of the journal, or has yet to say.
+    pub(super) fn may_refill(
+        &self,
+        now: Now,
+        log: &Log,
+        peers: &Peers,
+        journal: JournalId,
+    ) -> bool {
+        let is_ahead = |seen: &Seen| seen.heads.get(journal) > log.heads.get(journal);
+        peers.roster.alive(now).any(is_ahead)
+            || self.gaps.awaits_member(now, &peers.roster, journal)
+    }
+
     /// Looks for a peer that announced what has not reached us. They take turns, in case one
     /// cannot be reached or cannot deliver.
     pub(super) fn compare(&mut self, now: Now, log: &Log, peers: &Peers) {
         if self.puller.expire(now) {
             self.lead = None;
         }
+        let hears_us = |seen: &Seen| seen.beacon.hears.contains(&peers.id);
+        self.gaps.review(now, &peers.roster, &log.heads, hears_us);
         let is_ahead = |seen: &&Seen| !log.heads.covers(&seen.previous.heads);
         let ahead = peers.roster.alive(now).filter(is_ahead);
         let ids = ahead.map(|seen| seen.beacon.id);

@@ -156,8 +156,8 @@ impl Delivery {
             };
             open.due = false;
             match open.reading.pull.committed {
-                true => open.reading.gather(now, log, &committed())?,
-                false => open.reading.gather(now, log, &log.heads)?,
+                true => open.reading.gather(log, &committed())?,
+                false => open.reading.gather(log, &log.heads)?,
             }
             if (open.reading.is_ready() || now.steady >= open.until)
                 && let Some(open) = self.close(reader)

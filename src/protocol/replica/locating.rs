@@ -22,6 +22,7 @@ const TWIN_MEMORY: usize = 65_536;
 pub(super) struct Locating {
     matcher: Matcher,
     wanted: u32,
+    found: u64,
     cursor: Heads,
     /// For each journal with rows left, the time of its newest.
     frontier: BTreeSet<(WallTime, JournalId)>,
@@ -33,6 +34,7 @@ impl Locating {
         let mut locating = Self {
             matcher: Matcher::new(&locate.filter),
             wanted: locate.last,
+            found: 0,
             cursor: Heads::default(),
             frontier: BTreeSet::new(),
             counted: HashSet::new(),
@@ -81,7 +83,7 @@ impl Locating {
                 if item.is_some_and(|(i, _)| self.matcher.passes(&i) && !has_expired(&i, now.wall))
                     && self.counted.insert((batch.session, entry.number))
                 {
-                    self.wanted -= 1;
+                    (self.wanted, self.found) = (self.wanted - 1, self.found + 1);
                 }
                 if self.wanted == 0 {
                     index = entry.index - 1;
@@ -95,7 +97,10 @@ impl Locating {
             }
         }
         Ok(Some(Located {
-            known: Heads::default().lacks(&log.heads),
+            known: match self.wanted {
+                0 => Heads::default().lacks(&log.heads),
+                _ => self.found,
+            },
             cursor: std::mem::take(&mut self.cursor),
         }))
     }
@@ -107,6 +112,17 @@ fn last_before(log: &Log, head: Position, time: WallTime) -> Result<u64, Damage>
     let (mut low, mut high) = (log.floors.get(journal), head.index);
     if time == WallTime::LATEST {
         return Ok(high);
+    }
+    // A gap has no time, and may follow rows that are still held.
+    while time == WallTime::EARLIEST && low < high {
+        let label = log.find(Position {
+            journal,
+            index: low + 1,
+        })?;
+        if !log.load(&label)?.lost {
+            return Ok(low);
+        }
+        low = label.last;
     }
     while low < high {
         let index = low + (high - low).div_ceil(2);

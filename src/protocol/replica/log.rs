@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::aging::AgeClock;
 use super::shelf::{Damage, Label, Mark, Recovered, Shelf, Write};
 use super::stories::Stories;
 use crate::protocol::batch::{Batch, Fate};
@@ -32,6 +33,7 @@ pub(crate) struct Log {
     pub(super) heads: Heads,
     pub(super) durable: Heads,
     pub(super) floors: Heads,
+    clock: AgeClock,
     trimmed: Mark,
     /// The row after `trimmed`, once read, so that waiting for its time to come needs no disk.
     oldest: Option<Label>,
@@ -55,6 +57,7 @@ impl Log {
             durable: recovered.heads.clone(),
             heads: recovered.heads,
             floors: recovered.floors,
+            clock: AgeClock::resume(recovered.clock),
             trimmed: recovered.trimmed,
             oldest: None,
             synced: recovered.end,
@@ -111,7 +114,7 @@ impl Log {
             first: batch.first,
             last: batch.last,
             stored_at: batch.stored_at,
-            kept_at: now.wall,
+            kept_at: self.clock.tick(now),
         };
         self.heads.raise(batch.journal, batch.last);
         self.tail.insert(batch.end(), (label, Arc::clone(&batch)));
@@ -198,7 +201,11 @@ impl Log {
         retention: Retention,
         is_committed: impl Fn(Position) -> bool,
     ) -> Result<(), Damage> {
-        let oldest_kept = now.wall.minus(retention.age);
+        let reading = self.clock.tick(now);
+        if self.trimmed.row < self.synced.row && self.clock.take_save(retention.age) {
+            self.writes.push(Write::Clock(reading));
+        }
+        let oldest_kept = reading.minus(retention.age);
         let may_go = |log: &Self, label: &Label| {
             let due = label.kept_at < oldest_kept || log.bytes() > retention.bytes;
             due && label.mark.row <= log.synced.row && is_committed(label.end())

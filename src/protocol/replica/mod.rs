@@ -1,5 +1,6 @@
 //! A replica: it stores every item, serves one partition, and may coordinate.
 
+mod aging;
 mod author;
 mod balance;
 mod copies;
@@ -113,7 +114,7 @@ impl Replica {
             peers: Peers::new(now, &config),
             election: Election::new(config.algorithm, config.id, &config.members),
             ingest: Ingest::new(config.id, &mut rng),
-            copies: Copies::new(&mut rng),
+            copies: Copies::new(config.id, &mut rng),
             delivery: Delivery::default(),
             balance: Balance::new(config.id),
             relays: Relays::default(),
@@ -185,7 +186,8 @@ impl Replica {
                 self.copies.pushed(now, &mut self.log, peer, batch);
             }
             Message::Pulled(reply) if self.is_foreign(reply) => {
-                self.copies.pulled(now, &mut self.log, peer, reply);
+                self.copies
+                    .pulled(now, &mut self.log, &self.peers, peer, reply);
             }
             Message::Stored(stored) => {
                 self.peers.report(peer, stored);
@@ -238,11 +240,13 @@ impl Replica {
 
     fn take_offer(&mut self, now: Now, relay: Address, offer: &Pulled) {
         for batch in &offer.batches {
-            let head = self.log.heads.get(batch.journal);
             // The other domain has let go of these, but one of our own may still have them.
-            let mut peers = self.peers.roster.alive(now);
-            let is_needless_gap = batch.lost && peers.any(|s| s.heads.get(batch.journal) > head);
-            if is_needless_gap || !self.is_writable() {
+            if !self.is_writable()
+                || (batch.lost
+                    && self
+                        .copies
+                        .may_refill(now, &self.log, &self.peers, batch.journal))
+            {
                 break;
             }
             self.delivery.skip(relay, batch.end());

@@ -19,7 +19,7 @@ const ESTABLISHED: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(super) struct Peers {
-    id: ReplicaId,
+    pub(super) id: ReplicaId,
     members: Vec<ReplicaId>,
     pub(super) roster: Roster,
     /// What peers reported since their last beacon.

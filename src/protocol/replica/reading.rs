@@ -12,8 +12,7 @@ use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::journal::{Heads, JournalId, Position};
 use crate::protocol::message::{Pull, Pulled};
 use crate::protocol::puller::MAX_BUDGET;
-use crate::protocol::record::has_expired;
-use crate::protocol::time::Now;
+
 use crate::{Priority, Status};
 
 /// A narrow filter may read this many times its budget, before others get their turn.
@@ -64,7 +63,7 @@ impl Reading {
     }
 
     /// Reads on towards `heads`, gold first. Each lower priority keeps a share of the budget.
-    pub(super) fn gather(&mut self, now: Now, log: &Log, heads: &Heads) -> Result<(), Damage> {
+    pub(super) fn gather(&mut self, log: &Log, heads: &Heads) -> Result<(), Damage> {
         let unread: Vec<_> = (heads.iter())
             .filter(|&head| !self.pull.cursor.holds(head))
             .filter(|head| self.pull.lanes[head.journal.priority().lane()])
@@ -76,14 +75,14 @@ impl Reading {
             let lower_waits = unread.iter().any(|journal| journal.priority() < priority);
             let share = if lower_waits { left * 3 / 4 } else { left };
             let journals = unread.iter().filter(|j| j.priority() == priority);
-            self.gather_lane(now, log, heads, journals.copied(), share)?;
+            self.gather_lane(log, heads, journals.copied(), share)?;
         }
         Ok(())
     }
 
     fn gather_lane(
         &mut self,
-        now: Now,
+
         log: &Log,
         heads: &Heads,
         journals: impl Iterator<Item = JournalId>,
@@ -118,13 +117,13 @@ impl Reading {
             (scanned, rows) = (scanned + batch.weight(), rows + 1);
             // What it follows may be held back as uncommitted.
             if batch.continues(&self.pull.cursor) {
-                self.add(self.select(now, log, &batch));
+                self.add(self.select(log, &batch));
                 to_look_up.push(batch.journal);
             }
         }
     }
 
-    fn select(&self, now: Now, log: &Log, batch: &Arc<Batch>) -> Arc<Batch> {
+    fn select(&self, log: &Log, batch: &Arc<Batch>) -> Arc<Batch> {
         let Some(selection) = &self.pull.selection else {
             return log.censor(batch);
         };
@@ -135,14 +134,15 @@ impl Reading {
             entry.status != Status::Canceled && successor.is_some_and(skips)
         };
         batch.sift(|entry, record| {
-            let item =
-                (self.matcher.as_ref()).and_then(|m| Some((m, batch.open(entry, record)?.0)));
-            if entry.index <= read || item.as_ref().is_some_and(|(m, item)| !m.passes(item)) {
+            let fails = |matcher: &Matcher| {
+                batch
+                    .open(entry, record)
+                    .is_some_and(|(item, _)| !matcher.passes(&item))
+            };
+            if entry.index <= read || self.matcher.as_ref().is_some_and(fails) {
                 None
             } else if log.stories.is_withdrawn(entry) {
                 Some(Fate::Withdrawn)
-            } else if item.is_some_and(|(_, item)| has_expired(&item, now.wall)) {
-                Some(Fate::Expired)
             } else if is_superseded(entry) {
                 Some(Fate::Superseded)
             } else {

@@ -32,7 +32,7 @@ pub(crate) struct Label {
     pub(crate) last: u64,
     /// By the author's clock, for `--since`.
     pub(crate) stored_at: WallTime,
-    /// By our own clock, for retention.
+    /// By the store's age clock, for retention.
     pub(crate) kept_at: WallTime,
 }
 
@@ -55,6 +55,8 @@ pub(crate) enum Write {
     Row(Label, Arc<Batch>),
     /// Removes the rows up to this mark, and raises these floors.
     Trim(Mark, Heads),
+    /// The age clock has got this far.
+    Clock(WallTime),
 }
 
 /// Reads rows that are on disk.
@@ -73,5 +75,7 @@ pub(crate) struct Recovered {
     pub(crate) floors: Heads,
     pub(crate) trimmed: Mark,
     pub(crate) end: Mark,
+    /// The last reading of its age clock, unless it is new.
+    pub(crate) clock: Option<WallTime>,
     pub(crate) stories: Stories,
 }

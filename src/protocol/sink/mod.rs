@@ -163,6 +163,7 @@ impl Sink {
             _ => self.joining = Some(JoinCause::Started),
         }
         self.advice = None;
+        self.receiver.forget_gaps();
         if let Some(starting) = &mut self.starting {
             starting.forget();
         }
@@ -175,6 +176,7 @@ impl Sink {
         let current = self.attachment.map(|attachment| attachment.replica);
         let advised = self.advice.map(|(replica, _)| replica);
         let site = &mut self.sites[side];
+        let for_gap = self.receiver.replica_for_gap(now, site);
         let ranked = site.answering(now).map(|(fitness, seen)| {
             let id = seen.beacon.id;
             let preference = (
@@ -182,7 +184,7 @@ impl Sink {
                 Some(id) == current,
                 Reverse(seen.beacon.sinks),
             );
-            (fitness, preference, id)
+            (Some(id) == for_gap, fitness, preference, id)
         });
         let Some((.., replica)) = ranked.max().filter(|&(.., id)| Some(id) != current) else {
             return;
@@ -269,8 +271,10 @@ impl Machine for Sink {
             (Message::Live(batch), None) if is_ours => {
                 self.receiver.hear_live(now, batch, &mut self.inbox);
             }
-            (Message::Pulled(reply), None) if is_greeted => {
-                self.receiver.hear_reply(now, reply, &mut self.inbox)
+            (Message::Pulled(reply), None) if is_greeted && self.side == Some(side) => {
+                let sender = (&self.sites[side].roster, replica);
+                self.receiver
+                    .hear_reply(now, sender, reply, &mut self.inbox)
             }
             (Message::Beacon(_), None) if is_ours => {
                 if let Some(seen) = self.sites[side].roster.get(now, replica) {

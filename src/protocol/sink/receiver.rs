@@ -4,13 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::inbox::Inbox;
+use crate::protocol::address::ReplicaId;
 use crate::protocol::batch::Batch;
+use crate::protocol::contacts::{Contacts, Fitness};
+use crate::protocol::gaps::Gaps;
 use crate::protocol::journal::{Heads, MAX_JOURNALS};
 use crate::protocol::message::{Pull, Pulled, Selection};
 use crate::protocol::puller::Puller;
 use crate::protocol::reach::Reach;
+use crate::protocol::roster::{Roster, Seen};
 use crate::protocol::stash::Stash;
-use crate::protocol::time::{Moment, Now};
+use crate::protocol::time::{Moment, Now, RETRY};
 use crate::{Reliability, SinkQos};
 
 /// DDS needs a moment to match a new reader of the live stream. Until then we pull.
@@ -30,6 +34,9 @@ pub(super) struct Receiver {
     asked: [bool; 3],
     pub(super) puller: Puller,
     warm_at: Moment,
+    gaps: Gaps,
+    /// The replica would at once repeat the gap that was declined.
+    pull_from: Moment,
 }
 
 impl Receiver {
@@ -48,6 +55,8 @@ impl Receiver {
             asked: [false; 3],
             puller: Puller::new(rng.u32(..)),
             warm_at: Moment::ZERO,
+            gaps: Gaps::default(),
+            pull_from: Moment::ZERO,
         }
     }
 
@@ -62,6 +71,18 @@ impl Receiver {
         self.puller.reset();
         self.behind = [true; 3];
         self.warm_at = now.steady + WARM_UP;
+        self.pull_from = now.steady;
+    }
+
+    /// What one site's replicas have removed says nothing of another's.
+    pub(super) fn forget_gaps(&mut self) {
+        self.gaps = Gaps::default();
+    }
+
+    /// The replica that may hold what another has removed.
+    pub(super) fn replica_for_gap(&mut self, now: Now, site: &Contacts) -> Option<ReplicaId> {
+        let answers = |seen: &Seen| site.fitness(now, seen.beacon.id) > Some(Fitness::Distrusted);
+        self.gaps.review(now, &site.roster, &self.received, answers)
     }
 
     fn lets_gaps_go(&self, now: Now) -> bool {
@@ -72,7 +93,7 @@ impl Receiver {
         let lane = batch.journal.priority().lane();
         if self.received.holds(batch.end()) {
             self.warm_at = self.warm_at.min(now.steady);
-        } else if !inbox.has_room(lane) {
+        } else if !inbox.has_room(lane) || (batch.lost && !self.lets_gaps_go(now)) {
             self.behind[lane] = true;
         } else if batch.continues(&self.received) || self.lets_gaps_go(now) {
             self.warm_at = self.warm_at.min(now.steady);
@@ -83,12 +104,23 @@ impl Receiver {
         }
     }
 
-    pub(super) fn hear_reply(&mut self, now: Now, reply: &Pulled, inbox: &mut Inbox) {
+    pub(super) fn hear_reply(
+        &mut self,
+        now: Now,
+        (roster, from): (&Roster, ReplicaId),
+        reply: &Pulled,
+        inbox: &mut Inbox,
+    ) {
         let answers = self.puller.answered(now, reply.request, reply.more);
         let room = [0, 1, 2].map(|lane| inbox.has_room(lane));
         for batch in &reply.batches {
             let lane = batch.journal.priority().lane();
-            if (answers || room[lane]) && batch.continues(&self.received) {
+            if !((answers || room[lane]) && batch.continues(&self.received)) {
+                continue;
+            }
+            if batch.lost && !self.gaps.accept(now, roster, &self.received, from, batch) {
+                (self.behind[lane], self.pull_from) = (true, now.steady + RETRY);
+            } else {
                 self.accept(batch, inbox);
                 self.behind[lane] |= !self.stashes[lane].is_empty();
             }
@@ -130,6 +162,7 @@ impl Receiver {
         // A held pull covers only the priorities that had room when it was sent.
         let left_out = |lane: usize| wants(lane) && !self.asked[lane] && self.puller.is_waiting();
         !self.lets_gaps_go(now)
+            && now.steady >= self.pull_from
             && (0..3).any(|lane| (self.puller.is_idle() && wants(lane)) || left_out(lane))
     }
 

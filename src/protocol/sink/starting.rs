@@ -1,21 +1,28 @@
 //! Gets a sink with no cursor its first one.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use crate::protocol::address::ReplicaId;
 use crate::protocol::contacts::Contacts;
-use crate::protocol::journal::Heads;
+use crate::protocol::journal::{Heads, Position};
 use crate::protocol::message::{Locate, Located, Message};
 use crate::protocol::roster::majority_of;
 use crate::protocol::time::{Moment, Now, RETRY, WallTime};
 use crate::{Filter, SinkQos, Start};
+
+/// Once enough have answered, a sink that wants history waits this long for the rest, whose
+/// retention may have left more of it.
+const STRAGGLER_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(super) struct Starting {
     locate: Locate,
     /// Else a majority must answer, or what was acked before the start could pass for new.
     one_will_do: bool,
-    asked_at: BTreeMap<ReplicaId, Moment>,
+    /// When each was asked, and what it had announced by then.
+    asked: BTreeMap<ReplicaId, (Moment, Heads)>,
+    enough_since: Option<Moment>,
     answers: BTreeMap<ReplicaId, Located>,
 }
 
@@ -38,20 +45,22 @@ impl Starting {
                 filter,
             },
             one_will_do: qos.start == Start::All,
-            asked_at: BTreeMap::new(),
+            asked: BTreeMap::new(),
+            enough_since: None,
             answers: BTreeMap::new(),
         }
     }
 
     pub(super) fn answer(&mut self, from: ReplicaId, located: &Located) {
-        if self.asked_at.contains_key(&from) {
+        if self.asked.contains_key(&from) {
             self.answers.insert(from, located.clone());
         }
     }
 
     /// For a change of site.
     pub(super) fn forget(&mut self) {
-        self.asked_at.clear();
+        self.asked.clear();
+        self.enough_since = None;
         self.answers.clear();
     }
 
@@ -64,26 +73,61 @@ impl Starting {
             majority_of(&any.beacon.members)
         };
         if self.answers.len() >= needed {
-            let answers = self.answers.values();
-            return match self.locate.last {
-                0 => Some(answers.flat_map(|answer| answer.cursor.iter()).collect()),
-                _ => answers.max_by_key(|a| a.known).map(|a| a.cursor.clone()),
-            };
-        }
-        let ids: Vec<_> = site
-            .answering(now)
-            .map(|(_, seen)| seen.beacon.id)
-            .collect();
-        for id in ids {
-            let due = self
-                .asked_at
-                .get(&id)
-                .is_none_or(|&at| now.since(at) >= RETRY);
-            if due && !self.answers.contains_key(&id) {
-                self.asked_at.insert(id, now.steady);
-                site.out.ask(id, Message::Locate(self.locate.clone()));
+            let waited = now.since(*self.enough_since.get_or_insert(now.steady));
+            if waited >= STRAGGLER_TIMEOUT || !self.may_find_more(now, site) {
+                return self.cursor();
             }
         }
+        let is_due = |id| {
+            self.asked
+                .get(&id)
+                .is_none_or(|(at, _)| now.since(*at) >= RETRY)
+        };
+        let due: Vec<_> = site
+            .answering(now)
+            .map(|(_, seen)| (seen.beacon.id, seen))
+            .filter(|(id, _)| is_due(*id) && !self.answers.contains_key(id))
+            .map(|(id, seen)| (id, seen.heads.clone()))
+            .collect();
+        for (id, announced) in due {
+            self.asked.insert(id, (now.steady, announced));
+            site.out.ask(id, Message::Locate(self.locate.clone()));
+        }
         None
+    }
+
+    fn wants_history(&self) -> bool {
+        self.locate.last > 0 || self.locate.since != WallTime::LATEST
+    }
+
+    /// Whether a live replica that has not answered could give an earlier start.
+    fn may_find_more(&self, now: Now, site: &Contacts) -> bool {
+        let has_all = self.one_will_do && self.answers.values().any(|a| a.cursor.is_empty());
+        let beacons = site.roster.alive(now).map(|seen| &seen.beacon);
+        let mut live = beacons.flat_map(|beacon| beacon.hears.iter().chain([&beacon.id]));
+        self.wants_history() && !has_all && live.any(|id| !self.answers.contains_key(id))
+    }
+
+    fn cursor(&self) -> Option<Heads> {
+        let answers = self.answers.values();
+        if self.locate.last > 0 {
+            return answers.max_by_key(|a| a.known).map(|a| a.cursor.clone());
+        }
+        // An answer ends early where its replica lags, and late where it has removed the items.
+        let first_held = |journal| {
+            let answers = self.answers.iter().filter(|_| self.wants_history());
+            answers
+                .filter_map(|(id, answer)| {
+                    let (start, (_, announced)) = (answer.cursor.get(journal), self.asked.get(id)?);
+                    (announced.get(journal) > start).then_some(start)
+                })
+                .min()
+        };
+        let latest: Heads = answers.flat_map(|answer| answer.cursor.iter()).collect();
+        let start = |Position { journal, index }| Position {
+            journal,
+            index: first_held(journal).unwrap_or(index),
+        };
+        Some(latest.iter().map(start).collect())
     }
 }

@@ -4,12 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::PathBuf;
 
-use super::{assert_served, assert_served_alone, await_level, body, publish, works, wrapped};
-use crate::support::{Cluster, Process, Traffic, revenge, skip};
-
-fn store(arguments: &[&str]) -> Process {
-    Process::spawn(revenge(&[&["store"], arguments].concat()))
-}
+use super::{
+    assert_served, assert_served_alone, await_level, body, may_mount, publish, store, works,
+    wrapped,
+};
+use crate::support::{Cluster, Process, Traffic, skip};
 
 /// Offers an item, which must get no ack.
 #[track_caller]
@@ -23,16 +22,6 @@ fn provoke(cluster: &Cluster, id: u32) -> Process {
     let source = cluster.spawn(&["pub", "--json", "--timeout=60s", "--headline=In doubt"]);
     cluster.replicas[&id].await_told("its store cannot be written");
     source
-}
-
-fn may_mount() -> bool {
-    let may = works(&[
-        "unshare", "--mount", "mount", "-t", "tmpfs", "small", "/tmp",
-    ]);
-    if !may {
-        skip("the right to mount");
-    }
-    may
 }
 
 #[test]

@@ -1,21 +1,26 @@
 //! Tries to break the promises with real processes. `docs/campaign.md` says how to run each part.
 
-mod clocks;
+mod backups;
+pub mod clocks;
 mod disks;
 mod faults;
 mod history;
 mod lan;
 mod members;
 mod soak;
+mod witness;
 mod world;
 
+use std::collections::BTreeMap;
+use std::fs;
 use std::ops::Range;
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, revenge};
+use crate::support::{Cluster, Process, revenge, skip};
 
 fn setting(name: &str) -> Option<String> {
     std::env::var(format!("REVENGE_CAMPAIGN_{name}")).ok()
@@ -47,6 +52,33 @@ fn wrapped(wrapper: &[&str], inner: &Command) -> Command {
 fn works(command: &[&str]) -> bool {
     let output = Command::new(command[0]).args(&command[1..]).output();
     output.is_ok_and(|output| output.status.success())
+}
+
+fn may_mount() -> bool {
+    let may = works(&[
+        "unshare", "--mount", "mount", "-t", "tmpfs", "small", "/tmp",
+    ]);
+    if !may {
+        skip("the right to mount");
+    }
+    may
+}
+
+fn store(arguments: &[&str]) -> Process {
+    Process::spawn(revenge(&[&["store"], arguments].concat()))
+}
+
+/// The name and bytes of each file in the folder.
+fn contents(folder: &Path) -> BTreeMap<String, Vec<u8>> {
+    let files = fs::read_dir(folder).unwrap().map(Result::unwrap);
+    files
+        .map(|file| {
+            (
+                file.file_name().into_string().unwrap(),
+                fs::read(file.path()).unwrap(),
+            )
+        })
+        .collect()
 }
 
 /// Publishes the items `news-<number>`, of 1 KB each.

@@ -71,6 +71,25 @@ fn a_step_of_the_clock_ages_nothing() {
 }
 
 #[test]
+fn items_bear_the_right_time_again_once_a_clock_is_set_right() {
+    let mut world = World::new(1);
+    world.add_domain(1, Algorithm::Bully, KEEP_ALL);
+    let source = world.add_source(0);
+    for (days, headline) in [(8, "misdated"), (0, "old"), (0, "recent")] {
+        world.run_for(ms(5000));
+        world.nodes[0].skew_ms = days * DAY_MS;
+        world.publish_and_wait(source, Item::new(headline));
+    }
+    let sink = world.listen(&[0], Start::Since(ms(2000)));
+    world.finish();
+    assert!(!world.history.readers[&sink].headlines().contains(&"old"));
+    assert_eq!(
+        world.history.readers[&sink].headlines().last(),
+        Some(&"recent")
+    );
+}
+
+#[test]
 fn news_ages_across_restarts_and_under_a_clock_that_went_back() {
     let mut world = World::new(1);
     world.add_domain(

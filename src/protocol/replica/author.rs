@@ -1,7 +1,9 @@
 //! Turns a source's submission into a batch of one of this run's journals.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::log::Log;
 use super::stories::{Refusal, Verdict};
@@ -16,11 +18,16 @@ use crate::{Priority, Status};
 
 /// A session that has been through more journals than this starts its list afresh.
 const MAX_REPEATED: usize = 16;
+/// A clock that steps back by less is waited for.
+const CLOCK_TOLERANCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub(super) struct Author {
     /// One for each priority. A journal exists from its first item on.
     journals: [JournalId; 3],
+    /// Those that this run has written and left.
+    retired: BTreeSet<JournalId>,
+    rng: fastrand::Rng,
     stored_at: WallTime,
     pub(super) sources: Option<Arc<SourceList>>,
     /// By session, the last number that was refused, or held in another priority.
@@ -37,9 +44,10 @@ pub(super) struct Authored {
 
 impl Author {
     pub(super) fn new(rng: &mut fastrand::Rng) -> Self {
-        let lanes = [Priority::Basic, Priority::Silver, Priority::Gold];
         Self {
-            journals: lanes.map(|priority| JournalId::new(rng.u64(..), priority)),
+            journals: fresh_journals(rng),
+            retired: BTreeSet::new(),
+            rng: rng.fork(),
             stored_at: WallTime::default(),
             sources: None,
             left_out: Recent::default(),
@@ -47,7 +55,20 @@ impl Author {
     }
 
     pub(super) fn owns(&self, journal: JournalId) -> bool {
-        self.journals.contains(&journal)
+        self.journals.contains(&journal) || self.retired.contains(&journal)
+    }
+
+    /// Times never fall within a journal. So once a clock that was ahead is set right, new journals
+    /// are needed, or all later items would bear its time and `--since` would always find them.
+    fn follow_clock(&mut self, now: Now, log: &Log) {
+        if now.wall.plus(CLOCK_TOLERANCE) < self.stored_at {
+            let old = std::mem::replace(&mut self.journals, fresh_journals(&mut self.rng));
+            self.retired.extend(
+                old.into_iter()
+                    .filter(|&journal| log.heads.get(journal) > 0),
+            );
+            self.stored_at = now.wall;
+        }
     }
 
     /// The priority that the sender's items get. `Err` says why they are refused.
@@ -64,6 +85,7 @@ impl Author {
         submit: &Submit,
         after: &mut Heads,
     ) -> Authored {
+        self.follow_clock(now, log);
         // The list may have changed while the submission waited.
         let standing = standing(self.sources.as_deref(), submit);
         let priority = (standing.as_ref()).map_or(submit.priority, |&s| capped(submit, s));
@@ -151,6 +173,11 @@ impl Author {
             rests_on,
         }
     }
+}
+
+fn fresh_journals(rng: &mut fastrand::Rng) -> [JournalId; 3] {
+    [Priority::Basic, Priority::Silver, Priority::Gold]
+        .map(|priority| JournalId::new(rng.u64(..), priority))
 }
 
 /// `None` without a list of sources.

@@ -1,8 +1,9 @@
 //! A durable sink's cursor on disk: JSON, replaced whole.
 
 use std::fmt::Display;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,8 @@ const FORMAT: &str = "revenge-cursor";
 const VERSION: u32 = 1;
 /// The largest cursor takes a quarter of this.
 const MAX_BYTES: u64 = 16 << 20;
+/// As many as Linux follows.
+const MAX_SYMLINKS: usize = 40;
 
 #[derive(Serialize, Deserialize)]
 struct Document<C> {
@@ -25,26 +28,30 @@ struct Document<C> {
 /// Locked for as long as this lives, through a file beside it.
 #[derive(Debug)]
 pub(super) struct CursorFile {
+    /// Absolute, and not a symbolic link.
     path: PathBuf,
     _lock: File,
 }
 
 impl CursorFile {
-    /// A file that is absent or empty has no cursor yet.
+    /// A file that is absent has no cursor yet.
     pub(super) fn open(path: &Path) -> Result<(Self, Option<Cursor>), Error> {
         let fail = |cause: &dyn Display| failure(path, cause);
-        let lock = File::create(path.with_added_extension("lock")).map_err(|e| fail(&e))?;
+        let path = follow_symlinks(path).map_err(|e| fail(&e))?;
+        let lock = (File::options().create(true).append(true).mode(0o600))
+            .open(path.with_added_extension("lock"))
+            .map_err(|e| fail(&e))?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => fail(&"another sink is using it; give each its own"),
             TryLockError::Error(error) => fail(&error),
         })?;
         let mut bytes = Vec::new();
-        match File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(fail(&error)),
-            _ => {}
-        }
-        let cursor = parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|cause| fail(&cause))?;
-        let path = path.to_owned();
+        let read = File::open(&path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
+        let cursor = match read {
+            Ok(_) => Some(parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|e| fail(&e))?),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => return Err(fail(&error)),
+        };
         Ok((Self { path, _lock: lock }, cursor))
     }
 
@@ -60,18 +67,55 @@ impl CursorFile {
             cursor,
         })?;
         text.push(b'\n');
-        let partial = self.path.with_added_extension("partial");
-        let mut file = File::create(&partial)?;
-        file.write_all(&text)?;
-        file.sync_all()?;
-        fs::rename(&partial, &self.path)?;
-        File::open(self.path.canonicalize()?.with_file_name("."))?.sync_all()
+        // The name is fixed, so that crashes leave one such file at most. The lock makes it ours.
+        fs::remove_file(self.path.with_added_extension("partial")).ok();
+        let folder = self.path.with_file_name(".");
+        let mut partial = tempfile::Builder::new()
+            .prefix(self.path.file_name().unwrap_or_default())
+            .rand_bytes(0)
+            .suffix(".partial")
+            .tempfile_in(&folder)?;
+        partial.write_all(&text)?;
+        if let Ok(old) = fs::metadata(&self.path) {
+            copy_access(&old, partial.as_file());
+        }
+        partial.as_file().sync_all()?;
+        partial.persist(&self.path)?;
+        File::open(folder)?.sync_all()
     }
 }
 
-fn parse(text: &str) -> Result<Option<Cursor>, String> {
+/// Where a step is not allowed, as on a file system without modes, the file stays its owner's alone.
+fn copy_access(old: &fs::Metadata, new: &File) {
+    // What one group was allowed must not pass to another.
+    let mask = match fchown(new, None, Some(old.gid())) {
+        Ok(()) => 0o777,
+        Err(_) => 0o707,
+    };
+    new.set_permissions(Permissions::from_mode(old.mode() & mask))
+        .ok();
+    fchown(new, Some(old.uid()), None).ok();
+}
+
+/// A rename would replace a link, and not its target. The target need not exist yet.
+fn follow_symlinks(path: &Path) -> io::Result<PathBuf> {
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..MAX_SYMLINKS {
+        match fs::read_link(&path) {
+            Ok(target) => path = path.with_file_name("").join(target),
+            Err(_) => return Ok(path),
+        }
+    }
+    Err(io::Error::other(
+        "its symbolic links form a loop; name another file",
+    ))
+}
+
+fn parse(text: &str) -> Result<Cursor, String> {
     if text.trim().is_empty() {
-        return Ok(None);
+        let cause = "it is empty, so where the sink stopped is unknown; restore it, \
+            or remove it to start afresh, with --all or --since to miss nothing";
+        return Err(cause.to_owned());
     }
     let unreadable = |cause: &dyn Display| {
         format!("it is not a cursor ({cause}); name another file, or remove it to start afresh")
@@ -90,7 +134,7 @@ fn parse(text: &str) -> Result<Option<Cursor>, String> {
     let Document::<Cursor> { cursor, .. } =
         serde_json::from_str(text).map_err(|e| unreadable(&e))?;
     match cursor.heads.is_sound() {
-        true => Ok(Some(cursor)),
+        true => Ok(cursor),
         false => Err(unreadable(&"a position is out of range")),
     }
 }
@@ -135,13 +179,13 @@ mod tests {
             let bytes: Vec<u8> = bytes;
             assert_eq!(open(bytes).unwrap().unwrap().heads.get(JournalId(6)), 42);
         }
-        assert_eq!(open("\n"), Ok(None));
     }
 
     #[test]
     fn a_newer_or_foreign_file_is_refused_by_name() {
         let newer = open(r#"{"format":"revenge-cursor","version":2,"cursor":[]}"#);
         assert!(newer.unwrap_err().contains("version 2"));
+        assert!(open("\u{feff}\n").unwrap_err().contains("it is empty"));
         for text in [
             "my notes",
             &VERSION_1[..60],
@@ -154,7 +198,7 @@ mod tests {
     #[test]
     fn fuzz_cursors() {
         crate::fuzz::fuzz(&[VERSION_1.into()], 10_000, |bytes| {
-            let Ok(Some(cursor)) = parse(&encoding_rs::UTF_8.decode(bytes).0) else {
+            let Ok(cursor) = parse(&encoding_rs::UTF_8.decode(bytes).0) else {
                 return false;
             };
             let saved = serde_json::to_string(&cursor).unwrap();

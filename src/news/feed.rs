@@ -7,16 +7,23 @@ use feed_rs::model::{Entry, FeedType};
 use serde_json::json;
 
 use super::html;
-use super::item::{InvalidItem, Item};
+use super::item::{InvalidItem, Item, MAX_SHARED_SOURCE_BYTES};
 use super::object::Object;
 
 /// How much of its body an untitled entry shows as a headline.
 const EXCERPT_CHARS: usize = 120;
+/// A base address is copied into every link below it. Browsers long stopped at this length too.
+pub(super) const MAX_ADDRESS_BYTES: usize = 2048;
+/// Whole podcast archives have a few thousand.
+const MAX_ENTRIES: usize = 100_000;
+/// For what a feed says once and each of its items repeats. Real feeds stay under a megabyte.
+const MAX_REPEATED_BYTES: usize = 16 << 20;
 
 /// Reads the entries of one feed, each from a document of its own.
 pub(super) struct EntryReader {
     parser: feed_rs::parser::Parser,
     source: String,
+    address_bytes: usize,
 }
 
 impl EntryReader {
@@ -28,6 +35,7 @@ impl EntryReader {
             url.set_query(None);
             Some(url)
         });
+        let address_bytes = base.as_ref().map_or(0, |url| url.as_str().len());
         let parser = feed_rs::parser::Builder::new()
             .base_uri(base)
             .sanitize_content(false)
@@ -36,11 +44,36 @@ impl EntryReader {
         Self {
             parser,
             source: String::new(),
+            address_bytes,
         }
     }
 
     pub(super) fn set_title(&mut self, title: &str) {
         self.source = html::one_line(title);
+    }
+
+    /// Refuses a feed whose items would be far larger than the feed, before any is made.
+    pub(super) fn check_expansion(&self, entries: usize, base_bytes: usize) -> Result<(), String> {
+        let (title, address) = (self.source.len(), self.address_bytes);
+        let repeated = entries.saturating_mul(title + address + base_bytes);
+        Err(if title > MAX_SHARED_SOURCE_BYTES {
+            format!(
+                "the feed's title has {title} bytes, over the limit of {MAX_SHARED_SOURCE_BYTES}; shorten it"
+            )
+        } else if address > MAX_ADDRESS_BYTES {
+            format!(
+                "the feed's address has {address} bytes before its query, over the limit of {MAX_ADDRESS_BYTES}; save the feed, and publish the file"
+            )
+        } else if entries > MAX_ENTRIES {
+            format!("the feed is over the limit of {MAX_ENTRIES} entries; split it")
+        } else if repeated > MAX_REPEATED_BYTES {
+            format!(
+                "the feed's title and base address, repeated in {entries} items, are over the limit of {} MiB; shorten them, or split the feed",
+                MAX_REPEATED_BYTES >> 20
+            )
+        } else {
+            return Ok(());
+        })
     }
 
     /// feed-rs gets only the fields that an item uses, so a flaw in another one costs nothing.

@@ -57,7 +57,8 @@ pub(super) fn has_markup(text: &str) -> bool {
 }
 
 pub(super) fn one_line(text: &str) -> String {
-    text.split_ascii_whitespace().collect::<Vec<_>>().join(" ")
+    let words = text.split_ascii_whitespace();
+    words.flat_map(|word| [" ", word]).skip(1).collect()
 }
 
 /// Given what follows a `<`, returns what stands in for the tag, and the text after it.

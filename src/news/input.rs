@@ -21,7 +21,7 @@ use super::{json, ninjs};
 /// The largest real feeds, whole podcast archives, are a few tens of megabytes.
 pub(crate) const MAX_DOCUMENT_BYTES: usize = 64 << 20;
 /// An item at its limit still fits when each of its bytes is written as a six-byte escape.
-const MAX_ENTRY_BYTES: usize = 8 * MAX_ITEM_BYTES;
+pub(super) const MAX_ENTRY_BYTES: usize = 8 * MAX_ITEM_BYTES;
 /// A cause may quote a value, and a value may be huge.
 const MAX_CAUSE_CHARS: usize = 400;
 
@@ -57,6 +57,8 @@ pub(crate) struct InputError {
     name: String,
     place: Place,
     cause: String,
+    /// The input is sound, and would make more than its limit.
+    pub(crate) expands: bool,
 }
 
 /// Hands each item to `each` in the order of the input, until it breaks or something is wrong.
@@ -71,19 +73,24 @@ pub(crate) fn read(
         line: 1,
         entries: 0,
     };
-    match reading.any_format(reader) {
-        Ok(()) | Err(Stop::Asked) => Ok(()),
-        Err(Stop::Failed(place, cause)) => Err(InputError {
-            name: printable(name).into_owned(),
-            place,
-            cause: printable(&cause).chars().take(MAX_CAUSE_CHARS).collect(),
-        }),
-    }
+    let (place, cause, expands) = match reading.any_format(reader) {
+        Ok(()) | Err(Stop::Asked) => return Ok(()),
+        Err(Stop::Failed(place, cause)) => (place, cause, false),
+        Err(Stop::Expands(place, cause)) => (place, cause, true),
+    };
+    let cause = &cause[..cause.floor_char_boundary(4 * MAX_CAUSE_CHARS)];
+    Err(InputError {
+        name: printable(name).into_owned(),
+        place,
+        cause: printable(cause).chars().take(MAX_CAUSE_CHARS).collect(),
+        expands,
+    })
 }
 
 enum Stop {
     Asked,
     Failed(Place, String),
+    Expands(Place, String),
 }
 
 fn failed(place: Place, cause: impl fmt::Display) -> Stop {
@@ -120,7 +127,14 @@ impl<F: FnMut(Entry) -> ControlFlow<()>> Reading<'_, F> {
                 self.append_rest(&mut reader, &mut bytes)?;
                 let declared = declared_encoding(&bytes).filter(|_| !has_bom);
                 let text = self.decode(&bytes, declared.unwrap_or(UTF_8))?;
-                self.xml_feed(&text.replace("\r\n", "\n").replace('\r', "\n"))
+                // A byte of another encoding may take three in UTF-8.
+                if text.len() > MAX_DOCUMENT_BYTES {
+                    return Err(too_long(Place::Line(self.line), MAX_DOCUMENT_BYTES));
+                }
+                match text.contains('\r') {
+                    true => self.xml_feed(&text.replace("\r\n", "\n").replace('\r', "\n")),
+                    false => self.xml_feed(&text),
+                }
             }
             Some(b'[') => {
                 self.append_rest(&mut reader, &mut bytes)?;
@@ -224,7 +238,12 @@ impl<F: FnMut(Entry) -> ControlFlow<()>> Reading<'_, F> {
                 .map_err(|error| failed(place, error))?
                 .unwrap_or_default(),
         );
-        object::for_each_element(feed.raw("items").unwrap_or_default(), |entry| {
+        let items = feed.raw("items").unwrap_or_default();
+        let entries = serde_json::from_str::<Vec<IgnoredAny>>(items).map_or(0, |list| list.len());
+        reader
+            .check_expansion(entries, 0)
+            .map_err(|cause| Stop::Expands(place, cause))?;
+        object::for_each_element(items, |entry| {
             self.hand_over(Place::Entry(self.entries + 1), entry, || {
                 reader.read_json(entry)
             })
@@ -235,15 +254,21 @@ impl<F: FnMut(Entry) -> ControlFlow<()>> Reading<'_, F> {
     fn xml_feed(&mut self, text: &str) -> Result<(), Stop> {
         let mut reader = EntryReader::new(self.name);
         // The title may follow the entries. A fault on the way to it is met again below.
-        let mut parts = Splitter::new(text);
+        let (mut parts, start) = (Splitter::new(text), Place::Line(self.line));
+        let (mut has_title, mut entries, mut base_bytes) = (false, 0, 0);
         while let Ok(Some(part)) = parts.next_part() {
-            if let Part::Title(document) = part {
-                let title = reader
-                    .read(&document)
-                    .map_err(|error| failed(Place::Line(self.line), error))?;
-                reader.set_title(&title.headline);
-                break;
+            match part {
+                Part::Title(document) if !std::mem::replace(&mut has_title, true) => {
+                    let title = reader.read(&document).map_err(|e| failed(start, e))?;
+                    reader.set_title(&title.headline);
+                }
+                Part::Title(_) => {}
+                Part::Entry(_) => entries += 1,
             }
+            base_bytes = parts.base_bytes().max(base_bytes);
+            reader
+                .check_expansion(entries, base_bytes)
+                .map_err(|cause| Stop::Expands(start, cause))?;
         }
         let mut parts = Splitter::new(text);
         while let Some(part) = parts

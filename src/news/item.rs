@@ -13,6 +13,8 @@ pub(crate) const MAX_ID_BYTES: usize = 4096;
 /// Agencies tag a story with a few dozen subjects at most.
 pub(crate) const MAX_TOPICS: usize = 256;
 pub(crate) const MAX_TOPIC_BYTES: usize = 1024;
+/// For a name that is copied into many items: a feed's title, or `pub --source`.
+pub(crate) const MAX_SHARED_SOURCE_BYTES: usize = 4096;
 pub(crate) const MAX_TRUST: u8 = 100;
 
 /// How urgently an item travels. Higher priority overtakes lower, and lower never starves.
@@ -207,8 +209,7 @@ impl Item {
         self
     }
 
-    /// Checks the limits that every replica enforces.
-    pub(crate) fn validate(&self) -> Result<(), InvalidItem> {
+    fn texts(&self) -> impl Iterator<Item = &String> {
         let fields = [
             &self.id,
             &self.headline,
@@ -216,12 +217,23 @@ impl Item {
             &self.content_type,
             &self.source,
         ];
-        let texts = || fields.into_iter().chain(&self.topics).chain(&self.link);
+        fields.into_iter().chain(&self.topics).chain(&self.link)
+    }
+
+    /// About how much memory it takes. For short texts that is mostly overhead.
+    pub(crate) fn weight(&self) -> usize {
+        const ALLOCATION: usize = 32;
+        let texts = self.texts().map(|text| text.capacity() + ALLOCATION);
+        size_of::<Self>() + self.topics.capacity() * size_of::<String>() + texts.sum::<usize>()
+    }
+
+    /// Checks the limits that every replica enforces.
+    pub(crate) fn validate(&self) -> Result<(), InvalidItem> {
         let longest_topic = self.topics.iter().map(String::len).max().unwrap_or(0);
         let limits = [
             (
                 "its size in bytes",
-                texts().map(String::len).sum(),
+                self.texts().map(String::len).sum(),
                 MAX_ITEM_BYTES,
             ),
             ("the length of its id", self.id.len(), MAX_ID_BYTES),
@@ -237,7 +249,7 @@ impl Item {
             }
         }
         // Other vendors' CDR strings end at the first NUL.
-        if texts().any(|text| text.contains('\0')) {
+        if self.texts().any(|text| text.contains('\0')) {
             return Err(InvalidItem("its text holds a NUL character".to_owned()));
         }
         Ok(())

@@ -57,7 +57,7 @@ pub(super) fn to_item(object: &Object<'_>, document: &str) -> Result<Item, Inval
 }
 
 fn headline(object: &Object<'_>) -> Result<String, InvalidItem> {
-    let listed: Vec<Object<'_>> = object.get("headlines")?.unwrap_or_default();
+    let listed: Vec<Object<'_>> = object.list("headlines")?.unwrap_or_default();
     let is_main = |headline: &&Object<'_>| matches!(headline.text("role"), Ok(Some(role)) if role.eq_ignore_ascii_case("main"));
     if let Some(chosen) = listed.iter().find(is_main).or(listed.first())
         && let Some(value) = chosen.filled("value")?
@@ -85,7 +85,7 @@ fn headline(object: &Object<'_>) -> Result<String, InvalidItem> {
 }
 
 fn topics(object: &Object<'_>) -> Result<Vec<String>, InvalidItem> {
-    let subjects: Option<Vec<Object<'_>>> = object.get("subjects")?.or(object.get("subject")?);
+    let subjects: Option<Vec<Object<'_>>> = object.list("subjects")?.or(object.list("subject")?);
     let mut names = Vec::new();
     for subject in subjects.iter().flatten() {
         for field in ["name", "literal", "code", "uri"] {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::SystemTime;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::item::InvalidItem;
@@ -13,6 +13,8 @@ use super::json::parse_time;
 
 /// ninjs defines about forty.
 const MAX_FIELDS: usize = 1024;
+/// An element takes many times its text in memory. This is 16 times the topics of an item.
+const MAX_LIST: usize = 4096;
 
 #[derive(serde::Deserialize)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -42,6 +44,19 @@ impl<'a> Object<'a> {
             .transpose()
     }
 
+    pub(super) fn list<T: Deserialize<'a>>(
+        &self,
+        name: &str,
+    ) -> Result<Option<Vec<T>>, InvalidItem> {
+        match self.get::<Vec<IgnoredAny>>(name)? {
+            Some(list) if list.len() > MAX_LIST => Err(in_field(
+                name,
+                format_args!("the list is over the limit of {MAX_LIST} elements; shorten it"),
+            )),
+            _ => self.get(name),
+        }
+    }
+
     /// A string, or a number as it was written.
     pub(super) fn text(&self, name: &str) -> Result<Option<String>, InvalidItem> {
         match self.raw(name) {
@@ -55,7 +70,7 @@ impl<'a> Object<'a> {
     /// A list of strings, or a lone one.
     pub(super) fn texts(&self, name: &str) -> Result<Vec<String>, InvalidItem> {
         if self.raw(name).is_some_and(|raw| raw.starts_with('[')) {
-            Ok(self.get(name)?.unwrap_or_default())
+            Ok(self.list(name)?.unwrap_or_default())
         } else {
             Ok(self.filled(name)?.into_iter().collect())
         }

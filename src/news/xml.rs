@@ -9,6 +9,10 @@ use quick_xml::escape::{escape, minimal_escape};
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::name::ResolveResult;
 
+use super::feed::MAX_ADDRESS_BYTES;
+use super::input::MAX_ENTRY_BYTES;
+use super::item::MAX_ITEM_BYTES;
+
 const DUBLIN_CORE: &str = "http://purl.org/dc/elements/1.1/";
 const CONTENT: &str = "http://purl.org/rss/1.0/modules/content/";
 const ATOM: &str = "http://www.w3.org/2005/Atom";
@@ -33,6 +37,8 @@ const ATOM_FIELDS: &[&str] = &[
 ];
 /// Browsers stop nesting at 512 too.
 const MAX_DEPTH: usize = 512;
+/// Of those in one entry that an item uses. Each link among them gets a copy of the base address.
+const MAX_FIELDS: usize = 4096;
 
 /// Each part is a whole document for feed-rs.
 pub(super) enum Part {
@@ -92,10 +98,15 @@ impl<'a> Splitter<'a> {
         }
     }
 
+    /// The size of the base address that every entry inherits.
+    pub(super) fn base_bytes(&self) -> usize {
+        self.root_base.len()
+    }
+
     pub(super) fn next_part(&mut self) -> Result<Option<Part>, Malformed> {
         loop {
             let element = match self.event()? {
-                Event::Start(tag) => self.element(tag),
+                Event::Start(tag) => self.element(tag)?,
                 Event::Eof if self.has_root => return Ok(None),
                 Event::Eof => {
                     return Err(self.malformed("the document holds no RSS or Atom feed".to_owned()));
@@ -134,6 +145,7 @@ impl<'a> Splitter<'a> {
         // Of two fields with one name feed-rs keeps the last, so stand-ins go first.
         let (mut stand_ins, mut fields) = (String::new(), String::new());
         if let Some(about) = entry.attribute("rdf:about") {
+            self.check_size(about.len())?;
             stand_ins = format!("<guid>{about}</guid>");
         }
         let (known, summary) = if self.is_atom {
@@ -141,12 +153,12 @@ impl<'a> Splitter<'a> {
         } else {
             (RSS_FIELDS, "description")
         };
-        let depth = self.depth;
+        let (depth, mut count) = (self.depth, 0);
         while self.depth >= depth {
             let Event::Start(tag) = self.event()? else {
                 continue;
             };
-            let child = self.element(tag);
+            let (child, before) = (self.element(tag)?, stand_ins.len() + fields.len());
             let own = known.iter().find(|name| {
                 child.namespace == entry.namespace && name.eq_ignore_ascii_case(&child.name)
             });
@@ -164,6 +176,14 @@ impl<'a> Splitter<'a> {
                 (_, MEDIA, "group") => {}
                 _ => self.skip()?,
             }
+            let size = stand_ins.len() + fields.len();
+            self.check_size(size)?;
+            count += usize::from(size > before);
+            if count > MAX_FIELDS {
+                return Err(self.malformed(format!(
+                    "the entry is over the limit of {MAX_FIELDS} fields; shorten it"
+                )));
+            }
         }
         let base = entry.copy_attributes(&["xml:base"]);
         Ok(Part::Entry(self.wrap(&base, &(stand_ins + &fields))))
@@ -176,7 +196,11 @@ impl<'a> Splitter<'a> {
         let mut inner = String::new();
         let depth = self.depth;
         loop {
-            let markup = match self.event()? {
+            // Escaping makes a text up to six times longer, so it is measured first.
+            let start = self.reader.buffer_position();
+            let event = self.event()?;
+            self.check_size(inner.len() + (self.reader.buffer_position() - start) as usize)?;
+            let markup = match event {
                 Event::End(_) if self.depth < depth => break,
                 Event::Start(tag) => format!("<{}>", &*tag),
                 Event::End(tag) if !is_xhtml && &*tag == "br" => continue,
@@ -203,6 +227,16 @@ impl<'a> Splitter<'a> {
             attributes += r#" type="html""#;
         }
         Ok(format!("<{name}{attributes}>{}</{name}>", inner.trim()))
+    }
+
+    fn check_size(&self, bytes: usize) -> Result<(), Malformed> {
+        match bytes > MAX_ENTRY_BYTES {
+            true => Err(self.malformed(format!(
+                "the item is over the limit of {} MiB; shorten it",
+                MAX_ITEM_BYTES >> 20
+            ))),
+            false => Ok(()),
+        }
     }
 
     fn wrap(&self, base: &str, fields: &str) -> String {
@@ -253,7 +287,13 @@ impl<'a> Splitter<'a> {
         Ok(event)
     }
 
-    fn element(&self, tag: BytesStart<'a>) -> Element<'a> {
+    fn element(&self, tag: BytesStart<'a>) -> Result<Element<'a>, Malformed> {
+        if tag.len() > MAX_ENTRY_BYTES {
+            return Err(self.malformed(format!(
+                "a tag is over the limit of {} MiB; shorten it",
+                MAX_ENTRY_BYTES >> 20
+            )));
+        }
         let (namespace, name) = self.reader.resolver().resolve_element(tag.name());
         let namespace = match namespace {
             ResolveResult::Bound(namespace) => namespace.as_ref().to_owned(),
@@ -266,11 +306,22 @@ impl<'a> Splitter<'a> {
             },
         };
         let name = name.as_ref().to_ascii_lowercase();
-        Element {
+        let element = Element {
             tag,
             namespace,
             name,
+        };
+        // Both are written once, and copied for each element below.
+        let base = element.attribute("xml:base").unwrap_or_default();
+        for (what, address) in [("an xml:base", &base), ("a namespace", &element.namespace)] {
+            if address.len() > MAX_ADDRESS_BYTES {
+                return Err(self.malformed(format!(
+                    "{what} has {} bytes, over the limit of {MAX_ADDRESS_BYTES}; shorten it",
+                    address.len()
+                )));
+            }
         }
+        Ok(element)
     }
 
     fn malformed(&self, cause: String) -> Malformed {

@@ -41,7 +41,9 @@ ROWS = [
 def compare(results: Results) -> None:
     for _ in range(results.rounds):
         for load, (scenario, items, sinks) in LOADS.items():
-            flags = [f"--items={items}", f"--duration={items}ms", f"--sinks={sinks}"]
+            flags = [f"--items={items}" if scenario == "throughput" else f"--duration={items}ms"]
+            if scenario != "idle":
+                flags.append(f"--sinks={sinks}")
             results.add(f"revenge, {load}", bench(scenario, *flags))
             results.add(f"JetStream, {load}", jetstream(scenario, items, sinks))
     results.row("", "revenge", "JetStream", "Ratio", "Target")

@@ -9,6 +9,7 @@
 
 #![warn(missing_docs)]
 
+mod budget;
 mod cli;
 mod client;
 mod dds;

@@ -10,7 +10,7 @@ use crate::dds::{Hub, Interface, MAX_DOMAIN, Security};
 use crate::keys::credential::Role;
 use crate::link::Link;
 use crate::node::site::{Place, Site};
-use crate::{Client, Profiles};
+use crate::{Client, Profiles, SinkQos, SourceQos};
 
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
 
@@ -46,37 +46,37 @@ pub(super) struct Common {
 }
 
 impl Common {
-    pub(super) fn profiles(&self) -> Outcome<Profiles> {
-        let Some(file) = &self.qos else {
-            return Ok(Profiles::builtin());
+    pub(super) fn source_qos(&self, topic: Option<&str>) -> Outcome<SourceQos> {
+        let profiles = self.profiles(true)?;
+        Ok(profiles.source(self.profile.as_deref(), topic)?)
+    }
+
+    pub(super) fn sink_qos(&self, topic: Option<&str>) -> Outcome<SinkQos> {
+        Ok(self.profiles(false)?.sink(self.profile.as_deref(), topic)?)
+    }
+
+    fn profiles(&self, is_source: bool) -> Outcome<Profiles> {
+        let profiles = match &self.qos {
+            Some(file) => Profiles::load(file)?,
+            None => Profiles::builtin(),
         };
-        let profiles = Profiles::load(file)?;
+        if let Some(name) = &self.profile
+            && profiles.is_for_other_side(name, is_source)
+        {
+            let role = if is_source { "source" } else { "sink" };
+            return Err(Failure::usage(format_args!(
+                "the profile {name} cannot apply: it has no policies for a {role}. \
+                 Name another with --profile; `revenge qos check` lists them"
+            )));
+        }
         for warning in profiles.warnings() {
             tell(format_args!("warning: {warning}"));
         }
         Ok(profiles)
     }
 
-    /// For commands that are neither source nor sink: a profile must exist, and sets nothing.
-    pub(super) fn check_profile(&self) -> Outcome {
-        let profiles = self.profiles()?;
-        if let Some(name) = &self.profile {
-            let (source, sink) = (
-                profiles.source(Some(name), None),
-                profiles.sink(Some(name), None),
-            );
-            source.map(drop).or(sink.map(drop))?;
-        }
-        Ok(())
-    }
-
     /// For a command that works in one domain.
     pub(super) fn domain(&self) -> Outcome<u16> {
-        if self.places.has_typed_link() {
-            return Err(Failure::usage(
-                "this command takes no --connect; `revenge relay` joins its domain to another site",
-            ));
-        }
         match self.domains[..] {
             [] => Ok(0),
             [domain] => Ok(domain),

@@ -22,7 +22,6 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn run(arguments: Arguments) -> Outcome {
-    arguments.common.check_profile()?;
     let client = arguments.common.roaming_client(arguments.timeout).await?;
     let mut gone = 0;
     for receipt in arguments.receipts {

@@ -62,10 +62,6 @@ impl Places {
             typed => &self.all[..typed],
         }
     }
-
-    pub(super) fn has_typed_link(&self) -> bool {
-        self.all[..self.typed].iter().any(Place::is_link)
-    }
 }
 
 impl FromArgMatches for Places {

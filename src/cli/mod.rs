@@ -16,15 +16,17 @@ mod qos;
 mod relay;
 mod replica;
 mod status;
+mod stdout;
 mod stop;
 mod store;
 mod subscribe;
 mod trust;
+mod unused;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use log::{Level, LevelFilter};
 
 use self::failure::{Failure, Outcome};
@@ -76,7 +78,14 @@ enum Command {
 
 /// The whole of the binary. It is no part of the library's interface.
 pub fn main() -> ExitCode {
-    let Arguments { command } = Arguments::parse();
+    let mut flags = unused::hide(Arguments::command());
+    let matches = flags.get_matches_mut();
+    if let Err(failure) = unused::refuse(&flags, &matches) {
+        return failure.report();
+    }
+    let Arguments { command } =
+        Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    drop((flags, matches));
     start_logging();
     parent::end_with_parent();
     // The command runs on this thread, where it may block on a pipe. The network runs on the other.

@@ -12,13 +12,14 @@ use crate::news::{json, ninjs};
 use crate::{Item, Status};
 
 pub(super) fn print(bytes: &[u8]) -> Outcome {
-    let mut out = io::stdout().lock();
-    out.write_all(bytes)
-        .and_then(|()| out.flush())
-        .map_err(|error| match error.kind() {
-            io::ErrorKind::BrokenPipe => Failure::PipeClosed,
-            _ => Failure::Failed(format!("cannot write the output: {error}")),
-        })
+    super::stdout::write_lines(bytes).map_err(write_failure)
+}
+
+pub(super) fn write_failure(error: io::Error) -> Failure {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => Failure::PipeClosed,
+        _ => Failure::Failed(format!("cannot write the output: {error}")),
+    }
 }
 
 pub(super) fn print_json(value: &impl serde::Serialize) -> Outcome {

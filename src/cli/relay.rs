@@ -41,7 +41,6 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     {
         return Err(Failure::usage("--http needs a relay with a --domain"));
     }
-    common.check_profile()?;
     let server = http.bind(common.security.is_some())?;
     let sites = common.sites(Role::Relay).await?;
     let gateway = listen.gateway(&common.links, &sites)?;

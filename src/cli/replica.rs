@@ -94,7 +94,6 @@ impl Arguments {
 
 pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let (config, domain) = (arguments.config()?, arguments.common.domain()?);
-    arguments.common.check_profile()?;
     let (server, role) = (
         arguments.http.bind(arguments.common.security.is_some())?,
         Role::Replica(config.id),

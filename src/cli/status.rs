@@ -41,7 +41,6 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
-    arguments.common.check_profile()?;
     let site = arguments.common.site(None).await?;
     let observer = Observer::start(&site);
     let outcome = tokio::select! {

@@ -3,6 +3,7 @@
 mod cursor_file;
 pub(crate) mod error;
 pub(crate) mod options;
+mod ration;
 pub(crate) mod sink;
 pub(crate) mod source;
 

@@ -1,8 +1,10 @@
 //! How a client is opened, and what a sink asks for.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use crate::budget::Budget;
 use crate::node::site::Place;
 use crate::{SinkQos, Start};
 
@@ -152,6 +154,8 @@ pub struct SinkOptions {
     pub(crate) qos: SinkQos,
     pub(crate) durable: Option<PathBuf>,
     pub(crate) name: String,
+    /// Memory that it shares with other sinks.
+    pub(crate) budget: Option<Arc<Budget>>,
 }
 
 impl From<SinkQos> for SinkOptions {

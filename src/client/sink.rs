@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use futures::Stream;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::Sleep;
 
@@ -16,13 +16,16 @@ use super::Inner;
 use super::cursor_file::CursorFile;
 use super::error::Error;
 use super::options::{Location, SinkOptions};
-use crate::Event;
+use super::ration::{self, Ration};
+use crate::budget::{Budget, Standing};
 use crate::node::clock;
 use crate::node::driver::{Shared, Wiring};
 use crate::node::site::Site;
-use crate::protocol::journal::Heads;
+use crate::protocol::contacts::Obstacle;
+use crate::protocol::journal::{Heads, Position};
 use crate::protocol::sink::{self, cursor::Cursor};
 use crate::protocol::time::{Moment, Now};
+use crate::{Event, Item};
 
 /// After `kill -9`, about this much of the stream repeats.
 const SAVE_PERIOD: Duration = Duration::from_millis(100);
@@ -53,6 +56,7 @@ struct State {
     /// The application has dealt with all that it was handed.
     dealt_with: bool,
     saving: Option<Saving>,
+    ration: Option<Ration>,
     closed: bool,
 }
 
@@ -80,6 +84,7 @@ impl Sink {
             qos,
             durable,
             mut name,
+            budget,
         } = options;
         qos.validate()?;
         name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
@@ -95,14 +100,13 @@ impl Sink {
             waker: None,
             dealt_with: true,
             saving: None,
+            ration: None,
             closed: false,
         });
         let (driven, wiring) = (Arc::clone(&shared), Wiring::to_sites(&client.sites));
         Ok(Self {
             shared,
-            task: client
-                .runtime
-                .spawn(async move { driven.drive(wiring, State::turn).await }),
+            task: client.runtime.spawn(drive(driven, wiring, budget)),
             locations: client.locations.clone(),
             timer: Box::pin(tokio::time::sleep(Duration::ZERO)),
             durable: file.map(|file| Durable {
@@ -147,6 +151,11 @@ impl Sink {
     /// items wait, so [`behind`](Self::behind), and not a single poll, tells whether any do.
     pub async fn recv(&mut self) -> Event {
         std::future::poll_fn(|context| self.poll_event(context)).await
+    }
+
+    /// Like `recv`, but `None` if `accept` declines an item. The cursor then stays before it.
+    pub(crate) async fn recv_if(&mut self, mut accept: impl FnMut(&Item) -> bool) -> Option<Event> {
+        std::future::poll_fn(|context| self.poll_event_if(context, &mut accept)).await
     }
 
     /// The replica whose partition the sink reads, once it has one.
@@ -219,6 +228,24 @@ impl Sink {
         self.shared.lock().machine.inbox.cursor.token()
     }
 
+    /// Where the last item is stored.
+    pub(crate) fn position(&self) -> Option<Position> {
+        self.shared.lock().machine.inbox.position
+    }
+
+    /// Lets the sink use the part of its budget that is kept for those that are read.
+    pub(crate) fn note_reading(&self) {
+        self.shared.lock().machine.inbox.standing = Standing::Reading;
+    }
+
+    pub(crate) fn held_by_replicas(&self) -> Result<Heads, Obstacle> {
+        self.shared.lock().machine.held_by_replicas(clock::now())
+    }
+
+    pub(crate) fn has_read(&self, heads: &Heads) -> bool {
+        self.shared.lock().machine.has_read(clock::now(), heads)
+    }
+
     /// From now on only `checkpoint` says that events are dealt with. For those that buffer.
     pub(crate) fn checkpoint_by_hand(&mut self) {
         self.implicit_checkpoints = false;
@@ -231,17 +258,29 @@ impl Sink {
     }
 
     fn poll_event(&mut self, context: &mut Context<'_>) -> Poll<Event> {
+        self.poll_event_if(context, &mut |_| true)
+            .map(|event| event.expect("every item is accepted"))
+    }
+
+    fn poll_event_if(
+        &mut self,
+        context: &mut Context<'_>,
+        accept: &mut impl FnMut(&Item) -> bool,
+    ) -> Poll<Option<Event>> {
         // A backlog must not keep the transport, which fetches the rest of it, off this thread.
         let budget = std::task::ready!(tokio::task::coop::poll_proceed(context));
         loop {
             let (mut state, now) = (self.shared.lock(), clock::now());
             state.dealt_with |= self.implicit_checkpoints;
             state.save_if_due(now);
-            let event = state.machine.inbox.next(now);
+            let event = state.machine.inbox.next_if(now, accept);
             if state.machine.wants_to_pull(now) {
                 self.shared.poke();
             }
-            if let Some(event) = event {
+            let Ok(event) = event else {
+                return Poll::Ready(None);
+            };
+            if event.is_some() {
                 state.dealt_with = false;
                 budget.made_progress();
                 return Poll::Ready(event);
@@ -287,6 +326,9 @@ impl State {
         {
             waker.wake();
         }
+        if let Some(ration) = &mut self.ration {
+            ration.advance(&mut self.machine, now);
+        }
         self.save_if_due(now);
         ControlFlow::Continue(next)
     }
@@ -300,6 +342,30 @@ impl State {
             (saving.heads, saving.at) = (cursor.heads.clone(), now.steady);
             saving.queue.send_replace(cursor.clone());
         }
+    }
+}
+
+async fn drive(shared: Arc<Shared<State>>, wiring: Wiring, budget: Option<Arc<Budget>>) {
+    let Some(budget) = budget else {
+        return shared.drive(wiring, State::turn).await;
+    };
+    let wanted = Arc::new(Notify::new());
+    {
+        let mut state = shared.lock();
+        let ration = Ration::new(&mut state.machine, &budget, &wanted);
+        state.ration = Some(ration);
+    }
+    let standing = || shared.lock().machine.inbox.standing;
+    let permit = |permit| {
+        let state = &mut *shared.lock();
+        if let Some(ration) = &mut state.ration {
+            ration.permit(&mut state.machine, permit);
+        }
+        shared.poke();
+    };
+    tokio::select! {
+        () = shared.drive(wiring, State::turn) => {}
+        never = ration::fetch_permits(&budget, &wanted, standing, permit) => match never {},
     }
 }
 

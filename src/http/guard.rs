@@ -16,7 +16,11 @@ pub(crate) struct Guard {
 impl Guard {
     /// Says what is wrong, if a server at this address cannot run with this token.
     pub(crate) fn new(address: IpAddr, token: Option<&str>) -> Result<Self, String> {
-        match token.map(str::trim).filter(|token| !token.is_empty()) {
+        match token.map(str::trim) {
+            Some("") => Err(
+                "the HTTP token is blank, so it would guard nothing; set one, or unset REVENGE_HTTP_TOKEN"
+                    .to_owned(),
+            ),
             None if !address.is_loopback() => Err(format!(
                 "HTTP on {address} is open to other machines, so it needs a token: set REVENGE_HTTP_TOKEN"
             )),

@@ -69,7 +69,8 @@ pub(super) fn render(overview: &Overview, streams: &Streams, desk: &Desk) -> Str
     families.add(&[], &[
         ("healthy", "1 if /healthz succeeds.", overview.ailment().is_none().into()),
         ("http_streams", "Open event streams.", streams.count() as u64),
-        ("http_streamed_items_total", "Items written to event streams.", streams.items.load(Ordering::Relaxed)),
+        ("http_streamed_items_total", "Items written to event streams.", streams.common.items.load(Ordering::Relaxed)),
+        ("http_stream_bytes", "News that event streams hold and have not sent.", streams.common.budget.used() as u64),
         ("http_published_items_total", "Items that were posted and acked.", desk.acked.load(Ordering::Relaxed)),
     ]);
     for (name, observer) in &overview.sites {

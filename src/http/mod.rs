@@ -1,6 +1,7 @@
 //! HTTP: the dashboard, metrics, health, and news in and out. `docs/http.md` describes it.
 
 pub(crate) mod guard;
+mod large;
 mod metrics;
 mod overview;
 mod publish;
@@ -9,6 +10,8 @@ mod reply;
 mod routes;
 pub(crate) mod server;
 mod stream;
+mod subscription;
+mod trimmer;
 
 use std::sync::Arc;
 

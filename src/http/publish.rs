@@ -1,6 +1,7 @@
 //! `POST /api/news`: reads what `revenge pub` reads, and answers after the acks.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::stream::{self, BoxStream, StreamExt};
@@ -10,23 +11,32 @@ use hyper::body::{Body, Incoming};
 use hyper::header::CONTENT_ENCODING;
 use hyper::http::request::Parts;
 use serde::Serialize;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::reply::{self, Refusal, Reply};
 use super::server::Pulse;
+use super::trimmer::Trimmer;
 use crate::news::input::{self, Entry, MAX_DOCUMENT_BYTES, Place};
+use crate::news::item::MAX_ITEM_BYTES;
 use crate::{Ack, Client, Error, Source};
 
 /// The items and their acks are held until the answer.
 const MAX_ITEMS: usize = 100_000;
 /// For all the bodies in hand together.
 const ROOM_BYTES: usize = 2 * MAX_DOCUMENT_BYTES;
+/// For the items of all those bodies in memory, and so for those of one.
+const ITEM_ROOM_BYTES: usize = 2 * MAX_DOCUMENT_BYTES;
+/// Parsing takes a few times the size of an entry, whatever comes of it.
+const MAX_PARSERS: usize = 4;
 /// Enough unacked items to fill the source's batches.
 const WINDOW: usize = 4096;
 
 pub(super) struct Desk {
     client: Client,
-    room: Semaphore,
+    room: Arc<Semaphore>,
+    item_room: Arc<Semaphore>,
+    parsers: Arc<Semaphore>,
+    trimmer: Trimmer,
     pub(super) acked: AtomicU64,
 }
 
@@ -42,10 +52,13 @@ struct Answer {
 }
 
 impl Desk {
-    pub(super) fn new(client: Client) -> Self {
+    pub(super) fn new(client: Client, trimmer: Trimmer) -> Self {
         Self {
             client,
-            room: Semaphore::new(ROOM_BYTES),
+            room: Arc::new(Semaphore::new(ROOM_BYTES)),
+            item_room: Arc::new(Semaphore::new(ITEM_ROOM_BYTES)),
+            parsers: Arc::new(Semaphore::new(MAX_PARSERS)),
+            trimmer,
             acked: AtomicU64::new(0),
         }
     }
@@ -71,9 +84,16 @@ impl Desk {
                 "send the body uncompressed",
             ));
         }
-        let (bytes, _room) = self.receive(body, pulse).await?;
-        let parsing = tokio::task::spawn_blocking(move || parse(&bytes));
-        let entries = parsing.await.map_err(Refusal::unavailable)??;
+        let (bytes, room) = self.receive(body, pulse).await?;
+        let _trim = (bytes.len() > MAX_ITEM_BYTES).then(|| self.trimmer.on_drop());
+        let parser = Arc::clone(&self.parsers).acquire_owned().await;
+        let item_room = Arc::clone(&self.item_room);
+        let parsing = tokio::task::spawn_blocking(move || {
+            // Parsing goes on if the client leaves, so it keeps these itself.
+            let _held = (room, parser);
+            parse(&bytes, &item_room)
+        });
+        let (entries, _item_room) = parsing.await.map_err(Refusal::unavailable)??;
 
         let mut answer = Answer {
             unacked: entries.len(),
@@ -110,12 +130,8 @@ impl Desk {
         &self,
         mut body: Incoming,
         pulse: &Pulse,
-    ) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
-        let take_room = |bytes: usize| {
-            let room = self.room.try_acquire_many(bytes as u32);
-            room.map_err(|_| Refusal::unavailable("too much is being posted at once; try again"))
-        };
-        let (mut bytes, mut room) = (Vec::new(), take_room(0)?);
+    ) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refusal> {
+        let (mut bytes, mut room) = (Vec::new(), take(&self.room, 0)?);
         loop {
             if body.size_hint().lower().saturating_add(bytes.len() as u64)
                 > MAX_DOCUMENT_BYTES as u64
@@ -129,7 +145,7 @@ impl Desk {
                 .map_err(Refusal::bad_request)?
                 .into_data()
                 .unwrap_or_default();
-            room.merge(take_room(data.len())?);
+            room.merge(take(&self.room, data.len())?);
             bytes.extend_from_slice(&data);
             pulse.beat();
         }
@@ -150,23 +166,47 @@ fn send_all(
 }
 
 /// All is read before any is sent, so a malformed body publishes nothing.
-fn parse(bytes: &[u8]) -> Result<Vec<Entry>, Refusal> {
-    let mut entries = Vec::new();
-    let keep = |entry| {
-        entries.push(entry);
-        match entries.len() > MAX_ITEMS {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
+fn parse(
+    bytes: &[u8],
+    room: &Arc<Semaphore>,
+) -> Result<(Vec<Entry>, OwnedSemaphorePermit), Refusal> {
+    let (mut entries, mut taken, mut refusal) = (Vec::new(), take(room, 0)?, None);
+    let mut keep = |entry: Entry| {
+        let weight = entry.item.weight();
+        if entries.len() == MAX_ITEMS {
+            return Err(too_large(format!("{MAX_ITEMS} items")));
         }
+        if taken.num_permits() + weight > ITEM_ROOM_BYTES {
+            return Err(too_large(format!(
+                "{} MiB of items in memory",
+                ITEM_ROOM_BYTES >> 20
+            )));
+        }
+        taken.merge(take(room, weight)?);
+        entries.push(entry);
+        Ok(())
     };
-    input::read("the body", bytes, keep).map_err(Refusal::bad_request)?;
-    match entries.len() {
-        0 => Err(Refusal::bad_request(
+    let read = input::read("the body", bytes, |entry| {
+        refusal = keep(entry).err();
+        match refusal {
+            Some(_) => ControlFlow::Break(()),
+            None => ControlFlow::Continue(()),
+        }
+    });
+    match (read, refusal) {
+        (_, Some(refusal)) => Err(refusal),
+        (Err(error), _) if error.expands => Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, error)),
+        (Err(error), _) => Err(Refusal::bad_request(error)),
+        _ if entries.is_empty() => Err(Refusal::bad_request(
             r#"the body holds no items; the simplest is {"headline": "Hello"}"#,
         )),
-        1..=MAX_ITEMS => Ok(entries),
-        _ => Err(too_large(format!("{MAX_ITEMS} items"))),
+        _ => Ok((entries, taken)),
     }
+}
+
+fn take(room: &Arc<Semaphore>, bytes: usize) -> Result<OwnedSemaphorePermit, Refusal> {
+    let taken = Arc::clone(room).try_acquire_many_owned(bytes as u32);
+    taken.map_err(|_| Refusal::unavailable("too much is being posted at once; try again"))
 }
 
 fn too_large(limit: String) -> Refusal {

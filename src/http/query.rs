@@ -17,6 +17,9 @@ pub(super) fn sink_options(query: &str) -> Result<SinkOptions, String> {
         set(&mut options, &parameter, &value)
             .map_err(|cause| format!("{name}={value}: {cause}"))?;
     }
+    if options.qos.latest_only && options.qos.reliability == Reliability::BestEffort {
+        return Err("latest shapes what a stream fetches, and with best-effort it fetches nothing; leave one out".to_owned());
+    }
     options.qos.validate().map_err(|error| error.to_string())?;
     Ok(options)
 }

@@ -11,7 +11,8 @@ use super::overview::Overview;
 use super::publish::Desk;
 use super::reply::{self, Refusal, Reply};
 use super::server::Pulse;
-use super::stream::Streams;
+use super::stream::{self, Streams};
+use super::trimmer::Trimmer;
 use super::{Role, Subject, metrics};
 use crate::Client;
 
@@ -49,17 +50,34 @@ pub(super) struct Service {
 impl Service {
     pub(super) fn new(subject: Subject, guard: Guard, max_streams: usize) -> Self {
         let client = Client::on(subject.sites[..1].to_vec(), TIMEOUT);
+        let trimmer = Trimmer::start();
         Self {
             guard,
             overview: Overview::new(subject),
-            streams: Streams::new(client.clone(), max_streams),
-            desk: Desk::new(client),
+            streams: Streams::new(client.clone(), max_streams, trimmer.clone()),
+            desk: Desk::new(client, trimmer),
         }
     }
 
     pub(super) async fn answer(&self, request: Request<Incoming>, pulse: Pulse) -> Reply {
         pulse.beat();
         let reply = self.route(request, pulse).await;
+        reply.unwrap_or_else(Refusal::into_reply)
+    }
+
+    /// For a connection beyond the limit, which must not stay.
+    pub(super) fn answer_briefly(&self, request: &Request<Incoming>, limit: usize) -> Reply {
+        let (headers, path) = (request.headers(), request.uri().path());
+        let reads = request.method() == Method::GET || request.method() == Method::HEAD;
+        let admitted = self.guard.check_token(headers);
+        let cause = format!(
+            "{limit} connections are open, which is the limit; try again, or try another replica"
+        );
+        let reply = self.guard.check_origin(headers).and_then(|()| match path {
+            "/healthz" if reads => Ok(self.health(admitted.is_ok())),
+            "/api/news" if reads => admitted.and_then(|()| stream::put_off(headers, cause)),
+            _ => Err(Refusal::unavailable(cause)),
+        });
         reply.unwrap_or_else(Refusal::into_reply)
     }
 

@@ -1,9 +1,11 @@
 //! Accepts connections on a thread of its own, and bounds their number and their idleness.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use hyper::server::conn::http1;
@@ -13,6 +15,7 @@ use log::{error, warn};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{Notify, Semaphore};
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::Subject;
@@ -20,6 +23,11 @@ use super::guard::Guard;
 use super::routes::Service;
 
 const MAX_CONNECTIONS: u64 = 2560;
+/// Beyond the limit, for one short answer each. They come out of the reserved files.
+const EXTRA_CONNECTIONS: usize = 128;
+/// The kernel would queue megabytes for each client that does not read. What is in flight is extra.
+#[cfg(target_os = "linux")]
+const UNSENT_BYTES: u32 = 32 << 10;
 /// File descriptors that are left to the store and to DDS.
 const RESERVED_FILES: u64 = 512;
 /// An event id grows with the journals of the wire. This holds one of 8,000.
@@ -30,15 +38,22 @@ const STALL: Duration = Duration::from_secs(60);
 
 /// Says that a connection is making progress. One that makes none is closed.
 #[derive(Clone, Default)]
-pub(super) struct Pulse(Arc<Notify>);
+pub(super) struct Pulse(Arc<(Notify, AtomicBool)>);
 
 impl Pulse {
     pub(super) fn beat(&self) {
-        self.0.notify_one();
+        self.0.0.notify_one();
+    }
+
+    /// Closes the connection now.
+    pub(super) fn end(&self) {
+        self.0.1.store(true, Ordering::Relaxed);
+        self.beat();
     }
 
     async fn stopped(&self) {
-        while timeout(STALL, self.0.notified()).await.is_ok() {}
+        let (beats, ended) = &*self.0;
+        while timeout(STALL, beats.notified()).await.is_ok() && !ended.load(Ordering::Relaxed) {}
     }
 }
 
@@ -82,29 +97,36 @@ impl Server {
         // The rest are for health checks, metrics and publishing.
         let service = Arc::new(Service::new(subject, self.guard, limit * 4 / 5));
         let places = Arc::new(Semaphore::new(limit));
+        let mut extras = VecDeque::<JoinHandle<()>>::new();
         let mut troubled = false;
         loop {
-            let admitted = listener.accept().await.and_then(|(socket, _)| {
-                let place = Arc::clone(&places).try_acquire_owned();
-                let full = |_| io::Error::other(format!("{limit} are open, which is the limit"));
-                Ok((socket, place.map_err(full)?))
-            });
-            match admitted {
-                Ok((socket, place)) => {
-                    troubled &= places.available_permits() < limit / 10;
+            let cause = match listener.accept().await {
+                Ok((socket, _)) => {
                     let service = Arc::clone(&service);
-                    tokio::spawn(async move {
-                        converse(socket, service).await;
-                        drop(place);
-                    });
-                }
-                Err(cause) => {
-                    if !std::mem::replace(&mut troubled, true) {
-                        warn!("HTTP connections are being refused: {cause}");
+                    if let Ok(place) = Arc::clone(&places).try_acquire_owned() {
+                        troubled &= places.available_permits() < limit / 10;
+                        tokio::spawn(async move {
+                            converse(socket, service).await;
+                            drop(place);
+                        });
+                        continue;
                     }
-                    sleep(Duration::from_millis(1)).await;
+                    // The oldest goes, so that silent clients cannot keep a probe out.
+                    extras.retain(|extra| !extra.is_finished());
+                    if extras.len() >= EXTRA_CONNECTIONS.min(limit)
+                        && let Some(oldest) = extras.pop_front()
+                    {
+                        oldest.abort();
+                    }
+                    extras.push_back(tokio::spawn(answer_once(socket, service, limit)));
+                    format!("{limit} are open, which is the limit")
                 }
+                Err(cause) => cause.to_string(),
+            };
+            if !std::mem::replace(&mut troubled, true) {
+                warn!("HTTP connections are being refused: {cause}");
             }
+            sleep(Duration::from_millis(1)).await;
         }
     }
 }
@@ -129,6 +151,10 @@ fn connection_limit() -> usize {
 
 async fn converse(socket: TcpStream, service: Arc<Service>) {
     socket.set_nodelay(true).ok();
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(&socket)
+        .set_tcp_notsent_lowat(UNSENT_BYTES)
+        .ok();
     let pulse = Pulse::default();
     let answer = service_fn(|request| {
         let (service, pulse) = (Arc::clone(&service), pulse.clone());
@@ -137,6 +163,8 @@ async fn converse(socket: TcpStream, service: Arc<Service>) {
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIMEOUT)
+        // Hyper then keeps a stream's piece until it is written, and makes no copy.
+        .writev(true)
         .max_buf_size(MAX_HEAD_BYTES)
         .serve_connection(TokioIo::new(socket), answer);
     tokio::select! {
@@ -144,4 +172,15 @@ async fn converse(socket: TcpStream, service: Arc<Service>) {
         _ = connection => {}
         () = pulse.stopped() => {}
     }
+}
+
+async fn answer_once(socket: TcpStream, service: Arc<Service>, limit: usize) {
+    let answer = service_fn(|request| {
+        std::future::ready(Ok::<_, Infallible>(service.answer_briefly(&request, limit)))
+    });
+    let connection = http1::Builder::new()
+        .keep_alive(false)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(socket), answer);
+    timeout(HEAD_TIMEOUT, connection).await.ok();
 }

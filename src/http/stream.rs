@@ -1,63 +1,88 @@
 //! `GET /api/news`: each stream is a sink, and each event's id is its cursor.
 
-use std::io::{self, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use bytes::Bytes;
-use futures::{FutureExt, StreamExt, stream};
+use futures::{StreamExt, stream};
 use http_body_util::{BodyExt, StreamBody};
-use hyper::StatusCode;
 use hyper::body::Frame;
+use hyper::header::ACCEPT;
 use hyper::http::request::Parts;
-use serde_json::{Value, json};
+use hyper::{HeaderMap, StatusCode};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::large::LargeItems;
 use super::query;
 use super::reply::{self, Refusal, Reply};
 use super::server::Pulse;
-use crate::news::json;
+use super::subscription::{Subscription, write_notice};
+use super::trimmer::{TrimOnDrop, Trimmer};
+use crate::budget::Budget;
 use crate::protocol::sink::cursor::Cursor;
-use crate::{Client, Event, Notice, Sink};
+use crate::{Client, Notice};
 
-/// Shows both ends, and any proxy between them, that a quiet stream is alive.
-const HEARTBEAT: Duration = Duration::from_secs(15);
-/// Events that are ready together are written together, up to this size.
-const WRITE_BYTES: usize = 32 << 10;
+/// For the news that all streams have fetched and not yet sent.
+pub(super) const BUDGET_BYTES: usize = 96 << 20;
+/// A stream keeps several copies of its filter and cursor, so long ones take further places.
+const PLACE_BYTES: usize = 8 << 10;
+const MEDIA_TYPE: &str = "text/event-stream";
+const RETRY: &str = "retry: 1000\n";
 
 pub(super) struct Streams {
     client: Client,
     limit: usize,
     places: Arc<Semaphore>,
-    pub(super) items: Arc<AtomicU64>,
+    trimmer: Trimmer,
+    pub(super) common: Arc<Common>,
 }
 
-struct Subscription {
-    sink: Sink,
-    pulse: Pulse,
-    items: Arc<AtomicU64>,
-    _place: OwnedSemaphorePermit,
+/// What all the streams of a server share.
+pub(super) struct Common {
+    pub(super) budget: Arc<Budget>,
+    pub(super) large: LargeItems,
+    pub(super) items: AtomicU64,
+    open: AtomicUsize,
+}
+
+/// Counts a stream as open.
+pub(super) struct Place {
+    common: Arc<Common>,
+    _permit: OwnedSemaphorePermit,
+    _trim: TrimOnDrop,
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.common.open.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 impl Streams {
-    pub(super) fn new(client: Client, limit: usize) -> Self {
-        let places = Arc::new(Semaphore::new(limit));
+    pub(super) fn new(client: Client, limit: usize, trimmer: Trimmer) -> Self {
+        let budget = Budget::new(BUDGET_BYTES);
         Self {
             client,
             limit,
-            places,
-            items: Arc::default(),
+            places: Arc::new(Semaphore::new(limit)),
+            trimmer,
+            common: Arc::new(Common {
+                large: LargeItems::new(Arc::clone(&budget)),
+                budget,
+                items: AtomicU64::new(0),
+                open: AtomicUsize::new(0),
+            }),
         }
     }
 
     pub(super) fn count(&self) -> usize {
-        self.limit - self.places.available_permits()
+        self.common.open.load(Ordering::Relaxed)
     }
 
     pub(super) async fn open(&self, request: &Parts, pulse: Pulse) -> Result<Reply, Refusal> {
-        let options = query::sink_options(request.uri.query().unwrap_or_default());
-        let options = options.map_err(Refusal::bad_request)?;
+        let query = request.uri.query().unwrap_or_default();
+        let mut options = query::sink_options(query).map_err(Refusal::bad_request)?;
+        options.budget = Some(Arc::clone(&self.common.budget));
         let last_id = request
             .headers
             .get("last-event-id")
@@ -70,94 +95,58 @@ impl Streams {
                 "Last-Event-ID: {cause}; leave it out to start afresh"
             ))
         })?;
-        let place = Arc::clone(&self.places).try_acquire_owned().map_err(|_| {
-            let limit = self.limit;
-            Refusal::unavailable(format_args!(
-                "{limit} streams are open, which is the limit; try another replica"
-            ))
-        })?;
-        let sink = self
-            .client
-            .resume(options, cursor)
-            .await
-            .map_err(Refusal::unavailable)?;
+        let Some(place) = self.place(query.len() + last_id.map_or(0, |id| id.len())) else {
+            let cause = format!(
+                "the limit of {} streams is reached; try another replica",
+                self.limit
+            );
+            return put_off(&request.headers, cause);
+        };
+        let sink = match self.client.resume(options, cursor).await {
+            Ok(sink) => sink,
+            Err(error) => return put_off(&request.headers, error.to_string()),
+        };
 
         // With this id, a client that reconnects before its first item misses nothing.
-        let opening = format!(
-            "retry: 1000\nevent: listening\ndata: {{}}\nid: {}\n\n",
-            sink.token()
-        );
-        let items = Arc::clone(&self.items);
-        let subscription = Subscription {
-            sink,
-            pulse,
-            items,
-            _place: place,
-        };
+        let id = sink.token();
+        let opening = format!("{RETRY}event: listening\ndata: {{}}\nid: {id}\n\n");
+        let subscription = Subscription::new(sink, pulse, Arc::clone(&self.common), place);
         let events = stream::unfold(subscription, |mut subscription| async move {
-            Some((subscription.next_chunk().await.ok()?, subscription))
+            Some((subscription.next_piece().await?, subscription))
         });
-        let chunks = stream::iter([opening.into_bytes()]).chain(events);
-        let body = StreamBody::new(chunks.map(|chunk| Ok(Frame::data(Bytes::from(chunk)))));
+        let pieces = stream::iter([Bytes::from(opening)]).chain(events);
+        let body = StreamBody::new(pieces.map(|piece| Ok(Frame::data(piece))));
         Ok(reply::with_body(
             StatusCode::OK,
-            "text/event-stream",
+            MEDIA_TYPE,
             body.boxed_unsync(),
         ))
     }
-}
 
-impl Subscription {
-    /// Called only when the client has taken what came before, so a slow one just falls behind.
-    async fn next_chunk(&mut self) -> io::Result<Vec<u8>> {
-        self.pulse.beat();
-        // One that catches up always has more, and must let the others have their turn.
-        tokio::task::yield_now().await;
-        let Ok(event) = tokio::time::timeout(HEARTBEAT, self.sink.recv()).await else {
-            return Ok(b": alive\n\n".to_vec());
-        };
-        let mut chunk = Vec::with_capacity(1024);
-        self.write(&mut chunk, &event)?;
-        while chunk.len() < WRITE_BYTES
-            && let Some(event) = self.sink.recv().now_or_never()
-        {
-            self.write(&mut chunk, &event)?;
-        }
-        Ok(chunk)
-    }
-
-    /// The id comes last: whoever has read it has read the event.
-    fn write(&self, chunk: &mut Vec<u8>, event: &Event) -> io::Result<()> {
-        match event {
-            Event::Item(item) => {
-                self.items.fetch_add(1, Ordering::Relaxed);
-                chunk.extend(b"data: ");
-                json::write_item(chunk, item)?;
-            }
-            Event::Notice(notice) => {
-                chunk.extend(b"event: notice\ndata: ");
-                json::write_line(chunk, &describe(notice))?;
-            }
-        }
-        writeln!(chunk, "id: {}\n", self.sink.token())
+    fn place(&self, request_bytes: usize) -> Option<Place> {
+        let places = 1 + (request_bytes / PLACE_BYTES) as u32;
+        let permit = Arc::clone(&self.places)
+            .try_acquire_many_owned(places)
+            .ok()?;
+        self.common.open.fetch_add(1, Ordering::Relaxed);
+        Some(Place {
+            common: Arc::clone(&self.common),
+            _permit: permit,
+            _trim: self.trimmer.on_drop(),
+        })
     }
 }
 
-fn describe(notice: &Notice) -> Value {
-    let mut fields = match notice {
-        Notice::Gap { count } => json!({ "kind": "gap", "count": count }),
-        Notice::Skipped { count, reason } => {
-            json!({ "kind": "skipped", "count": count, "reason": reason.to_string() })
-        }
-        Notice::Dropped { id, receipt } => {
-            json!({ "kind": "dropped", "id": id, "receipt": receipt.to_string() })
-        }
-        Notice::DeadlineMissed { .. } => json!({ "kind": "deadline-missed" }),
-        Notice::SlowSource { source, .. } => json!({ "kind": "slow-source", "source": source }),
-        Notice::Disconnected { .. } => json!({ "kind": "disconnected" }),
-        Notice::Reconnected => json!({ "kind": "reconnected" }),
-        _ => json!({ "kind": "other" }),
-    };
-    fields["text"] = notice.to_string().into();
-    fields
+/// Says that a stream cannot be had just now. An `EventSource` gives up for good at any status but
+/// 200, and comes back when a stream ends. So it gets one that ends at once, and keeps its id.
+pub(super) fn put_off(headers: &HeaderMap, cause: String) -> Result<Reply, Refusal> {
+    let accepted = headers.get_all(ACCEPT).iter();
+    let mut accepted = accepted.flat_map(|list| list.to_str().unwrap_or("").split([',', ';']));
+    if !accepted.any(|name| name.trim().eq_ignore_ascii_case(MEDIA_TYPE)) {
+        return Err(Refusal::unavailable(cause));
+    }
+    let mut body = Vec::from(RETRY);
+    write_notice(&mut body, &Notice::Disconnected { cause }).map_err(Refusal::unavailable)?;
+    body.push(b'\n');
+    Ok(reply::whole(StatusCode::OK, MEDIA_TYPE, body))
 }

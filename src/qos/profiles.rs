@@ -112,6 +112,15 @@ impl Profiles {
         &self.warnings
     }
 
+    /// Whether the profile has policies for the other side alone.
+    pub(crate) fn is_for_other_side(&self, name: &str, is_source: bool) -> bool {
+        let has = |index, side| !self.catalog.entities(index, side).is_empty();
+        self.catalog.find(name).is_ok_and(|index| {
+            let sides = (has(index, Side::Writer), has(index, Side::Reader));
+            sides == (!is_source, is_source)
+        })
+    }
+
     fn resolve(
         &self,
         side: Side,

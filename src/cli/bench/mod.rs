@@ -15,7 +15,7 @@ use clap::{ValueEnum, value_parser};
 use self::harness::text::NUMBER_BYTES;
 use self::harness::{Figures, to_json};
 use self::rig::Rig;
-use self::scenarios::Scenario;
+pub(super) use self::scenarios::Scenario;
 use super::common::{Common, period};
 use super::failure::{Failure, Outcome};
 use super::output::{print, print_json};

@@ -56,7 +56,7 @@ impl<'a> Rig<'a> {
             true => OWN_DOMAIN,
             false => common.domain()?,
         };
-        let mut source_qos = common.profiles()?.source(common.profile.as_deref(), None)?;
+        let mut source_qos = common.source_qos(None)?;
         if arguments.no_batching {
             source_qos.batch_bytes = Some(0);
         }

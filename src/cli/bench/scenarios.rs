@@ -19,8 +19,8 @@ use crate::{Ack, Error, Event, Item, Notice, Pending, Priority, Sink, SinkQos, S
 /// For waits that `Run` does not watch.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum Scenario {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(in crate::cli) enum Scenario {
     /// Publish --items at full speed while --sinks read, then replay them from the store
     Throughput,
     /// Time each ack and delivery at a fixed --rate

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::cli::common::{Common, duration, period, size};
 use crate::cli::failure::{Failure, Outcome};
+use crate::news::item::MAX_SHARED_SOURCE_BYTES;
 use crate::news::json::parse_time;
 use crate::{Item, Priority, Reliability, SourceQos, Status};
 
@@ -111,10 +112,7 @@ struct Policies {
 impl Arguments {
     pub(super) fn qos(&self) -> Outcome<SourceQos> {
         let (flags, topic) = (&self.policies, self.topics.first().map(String::as_str));
-        let mut qos = self
-            .common
-            .profiles()?
-            .source(self.common.profile.as_deref(), topic)?;
+        let mut qos = self.common.source_qos(topic)?;
         if flags.best_effort {
             qos.reliability = Reliability::BestEffort;
         }
@@ -128,6 +126,23 @@ impl Arguments {
         qos.batch_wait = flags.batch_wait.or(qos.batch_wait);
         qos.validate().map_err(Failure::usage)?;
         Ok(qos)
+    }
+
+    /// What is added to every item is refused once, and not item by item.
+    pub(super) fn check_labels(&self) -> Outcome {
+        let mut item = Item::new("");
+        self.label(&mut item);
+        if item.source.len() > MAX_SHARED_SOURCE_BYTES {
+            return Err(Failure::usage(format_args!(
+                "--source has {} bytes, over the limit of {MAX_SHARED_SOURCE_BYTES}; shorten it",
+                item.source.len()
+            )));
+        }
+        item.validate().map_err(|cause| {
+            Failure::usage(format_args!(
+                "no item can take this --topic: {cause}; give fewer or shorter topics"
+            ))
+        })
     }
 
     /// Adds what the flags say of every item.

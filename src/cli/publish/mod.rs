@@ -62,6 +62,7 @@ impl Unacked {
 }
 
 pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
+    arguments.check_labels()?;
     let (qos, one) = (arguments.qos()?, arguments.one.item()?);
     let key = arguments.key.as_ref().map(SourceKey::load).transpose()?;
     let site = arguments.common.site(Some(Role::Publish)).await?;

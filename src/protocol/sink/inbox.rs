@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::cursor::Cursor;
 use super::event::{Event, Notice, Receipt, SkipReason};
+use crate::budget::{Budget, Hold, Standing};
 use crate::news::filter::Matcher;
 use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::journal::Position;
@@ -18,6 +19,12 @@ use crate::{Item, Priority, SinkQos, Status};
 /// For each priority. What does not fit stays with the replica.
 const LANE_BYTES: usize = 1 << 20;
 const MAX_NOTICES: usize = 64;
+/// A sink with a budget pulls no more than this, and only when it has less than half as much.
+const BUDGETED_PULL_BYTES: usize = 128 << 10;
+/// What it takes from the live stream even when the budget is spent, so that news still flows.
+const ALLOWANCE: usize = 4 << 10;
+/// When the budget is spent, a queue that has not been read for this long is dropped.
+const UNREAD: Duration = Duration::from_millis(250);
 
 #[derive(Debug)]
 struct Queued {
@@ -26,6 +33,7 @@ struct Queued {
     missed: u64,
     entry: usize,
     offset: usize,
+    _hold: Option<Hold<Batch>>,
 }
 
 #[derive(Debug, Default)]
@@ -49,7 +57,13 @@ enum Step {
     Again,
     /// The item must wait for its pace.
     Held,
+    /// The application cannot take the item now.
+    Declined,
 }
+
+/// The application did not accept the next item, which stays the next of its priority.
+#[derive(Debug)]
+pub(crate) struct Declined;
 
 #[derive(Debug)]
 pub(crate) struct Inbox {
@@ -69,6 +83,17 @@ pub(crate) struct Inbox {
     pub(super) delivered: u64,
     pub(super) missed_deadlines: u64,
     pub(super) mismatches: u64,
+    /// Of the last item that was handed over.
+    pub(crate) position: Option<Position>,
+    /// Memory that it shares with other sinks.
+    pub(crate) budget: Option<Arc<Budget>>,
+    pub(crate) standing: Standing,
+    /// With a budget, each pull waits for its turn.
+    pub(crate) may_pull: bool,
+    /// Since when the queue has waited for the application.
+    unread_since: Option<Moment>,
+    /// It has dropped its queue, and takes nothing until the application could use it.
+    resting: bool,
 }
 
 impl Inbox {
@@ -88,6 +113,12 @@ impl Inbox {
             delivered: 0,
             missed_deadlines: 0,
             mismatches: 0,
+            position: None,
+            budget: None,
+            standing: Standing::New,
+            may_pull: true,
+            unread_since: None,
+            resting: false,
         }
     }
 
@@ -101,10 +132,42 @@ impl Inbox {
     }
 
     pub(super) fn has_room(&self, lane: usize) -> bool {
-        self.lanes[lane].bytes < LANE_BYTES
+        let limit = match self.budget {
+            Some(_) => BUDGETED_PULL_BYTES / 2,
+            None => LANE_BYTES,
+        };
+        !self.resting && self.lanes[lane].bytes < limit
     }
 
-    #[cfg(test)]
+    pub(super) fn has_room_for_live(&self, batch: &Batch) -> bool {
+        let is_affordable = self.budget.as_ref().is_none_or(|budget| {
+            budget.has_room(self.standing) || self.bytes() + batch.weight() <= ALLOWANCE
+        });
+        let lane = &self.lanes[batch.journal.priority().lane()];
+        !self.resting && is_affordable && lane.bytes < LANE_BYTES
+    }
+
+    pub(super) fn pull_limit(&self) -> u32 {
+        match self.budget {
+            Some(_) => BUDGETED_PULL_BYTES as u32,
+            None => u32::MAX,
+        }
+    }
+
+    pub(crate) fn should_shed(&mut self, now: Now) -> bool {
+        self.unread_since = (self.bytes() > 0).then(|| self.unread_since.unwrap_or(now.steady));
+        let is_spent = |budget: &Arc<Budget>| !budget.has_room(Standing::New);
+        self.budget.as_ref().is_some_and(is_spent)
+            && self
+                .unread_since
+                .is_some_and(|since| now.since(since) >= UNREAD)
+    }
+
+    /// Drops all that lies beyond the cursor.
+    pub(super) fn shed(&mut self) {
+        (self.lanes, self.resting) = (Default::default(), true);
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         self.lanes.iter().map(|lane| lane.bytes).sum()
     }
@@ -128,6 +191,7 @@ impl Inbox {
             missed: gone_through.saturating_sub(read),
             entry,
             offset: batch.entries[..entry].iter().map(|e| e.size as usize).sum(),
+            _hold: (self.budget.as_ref()).map(|budget| budget.hold(batch, batch.weight())),
         });
     }
 
@@ -140,16 +204,28 @@ impl Inbox {
 
     /// When `next` may have something, though nothing new arrives.
     pub(crate) fn wake_at(&self) -> Option<Moment> {
-        let pace = Some(self.not_before).filter(|_| !self.is_empty());
+        let pace = Some(self.not_before).filter(|_| self.resting || !self.is_empty());
         pace.into_iter().chain(self.deadline_at).min()
     }
 
-    /// The cursor then covers the event, and nothing that the application has not heard of.
+    #[cfg(test)]
     pub(crate) fn next(&mut self, now: Now) -> Option<Event> {
+        self.next_if(now, &mut |_| true).ok().flatten()
+    }
+
+    /// The cursor then covers the event, and nothing that the application has not heard of.
+    pub(crate) fn next_if(
+        &mut self,
+        now: Now,
+        accept: &mut impl FnMut(&Item) -> bool,
+    ) -> Result<Option<Event>, Declined> {
         if let Some(notice) = self.notices.pop_front() {
-            return Some(Event::Notice(notice));
+            return Ok(Some(Event::Notice(notice)));
         }
         let pacing = self.qos.paced && now.steady < self.not_before;
+        if !pacing {
+            (self.unread_since, self.resting) = (None, false);
+        }
         let mut held = [false; 3];
         loop {
             let waits = |p: Priority| !held[p.lane()] && !self.lanes[p.lane()].queue.is_empty();
@@ -160,8 +236,9 @@ impl Inbox {
             };
             let Some(priority) = priority else { break };
             loop {
-                match self.step(now, priority.lane()) {
-                    Step::Emit(event) => return Some(event),
+                match self.step(now, priority.lane(), accept) {
+                    Step::Emit(event) => return Ok(Some(event)),
+                    Step::Declined => return Err(Declined),
                     Step::Again if !self.lanes[priority.lane()].queue.is_empty() => continue,
                     Step::Again => {}
                     Step::Held => held[priority.lane()] = true,
@@ -169,7 +246,7 @@ impl Inbox {
                 break;
             }
         }
-        self.take_skipped().or_else(|| self.miss_deadline(now))
+        Ok(self.take_skipped().or_else(|| self.miss_deadline(now)))
     }
 
     fn take_skipped(&mut self) -> Option<Event> {
@@ -186,7 +263,7 @@ impl Inbox {
         Some(Event::Notice(Notice::DeadlineMissed { deadline }))
     }
 
-    fn step(&mut self, now: Now, lane: usize) -> Step {
+    fn step(&mut self, now: Now, lane: usize, accept: &mut impl FnMut(&Item) -> bool) -> Step {
         let Some(front) = self.lanes[lane].queue.front_mut() else {
             return Step::Again;
         };
@@ -222,6 +299,9 @@ impl Inbox {
                 let too_soon = item.status == Status::Usable && now.steady < self.not_before;
                 if too_soon && self.qos.paced {
                     return Step::Held;
+                }
+                if !too_soon && !accept(&item) {
+                    return Step::Declined;
                 }
                 self.check_offer(&item, offered);
                 Step::Emit(self.hand_over(now, &batch, entry, item, too_soon))
@@ -269,8 +349,8 @@ impl Inbox {
     ) -> Event {
         self.cursor.note_number(batch, entry);
         self.contents.touch(content_key(entry), || ());
+        let (journal, index) = (batch.journal, entry.index);
         if too_soon {
-            let (journal, index) = (batch.journal, entry.index);
             let receipt = Receipt(Position { journal, index });
             return Event::Notice(Notice::Dropped {
                 id: item.id,
@@ -287,6 +367,7 @@ impl Inbox {
         self.cursor.note_rank(entry);
         self.restart_deadline(now);
         self.delivered += 1;
+        self.position = Some(Position { journal, index });
         Event::Item(item)
     }
 

@@ -17,7 +17,8 @@ use self::receiver::Receiver;
 use self::roaming::Roaming;
 use self::starting::Starting;
 use super::address::{Address, Channel, ReplicaId};
-use super::contacts::{Contacts, Obstacle};
+use super::contacts::{Contacts, Fitness, Obstacle};
+use super::journal::Heads;
 use super::machine::{Action, Effect, Machine, Side};
 use super::message::{Join, JoinCause, Message, Renew};
 use super::reach::LinkState;
@@ -136,6 +137,34 @@ impl Sink {
             .attachment
             .and_then(|a| self.sites[a.side].roster.get(now, a.replica));
         seen.map_or(0, |seen| self.inbox.cursor.heads.lacks(&seen.heads))
+    }
+
+    /// All that is held by the replicas that are in touch with a majority.
+    pub(crate) fn held_by_replicas(&self, now: Now) -> Result<Heads, Obstacle> {
+        let answering = (self.side.iter()).flat_map(|&side| self.sites[side].answering(now));
+        let sound: Vec<_> = answering
+            .filter(|(fitness, seen)| *fitness > Fitness::CutOff && seen.is_fully_known())
+            .collect();
+        match sound.is_empty() {
+            true => Err(self.obstacle(now)),
+            false => Ok(sound.iter().flat_map(|(_, s)| s.heads.iter()).collect()),
+        }
+    }
+
+    /// The application has had all of this that it will ever get.
+    pub(crate) fn has_read(&self, now: Now, heads: &Heads) -> bool {
+        self.inbox.cursor.heads.covers(heads)
+            || (self.receiver.lets_gaps_go(now) && self.inbox.is_empty())
+    }
+
+    pub(crate) fn is_pulling(&self) -> bool {
+        !self.receiver.puller.is_idle()
+    }
+
+    /// Frees the queue. The replicas have all of it, and it is pulled again when it is wanted.
+    pub(crate) fn shed(&mut self) {
+        self.inbox.shed();
+        self.receiver.rewind(&self.inbox.cursor.heads);
     }
 
     pub(crate) fn leave(&mut self) {

@@ -64,7 +64,13 @@ impl Receiver {
         self.warm_at = now.steady + WARM_UP;
     }
 
-    fn lets_gaps_go(&self, now: Now) -> bool {
+    /// The inbox has dropped all that lay beyond these heads.
+    pub(super) fn rewind(&mut self, heads: &Heads) {
+        self.received.clone_from(heads);
+        self.behind = [true; 3];
+    }
+
+    pub(super) fn lets_gaps_go(&self, now: Now) -> bool {
         self.best_effort && self.live && now.steady >= self.warm_at
     }
 
@@ -72,11 +78,14 @@ impl Receiver {
         let lane = batch.journal.priority().lane();
         if self.received.holds(batch.end()) {
             self.warm_at = self.warm_at.min(now.steady);
-        } else if !inbox.has_room(lane) {
+        } else if !inbox.has_room_for_live(batch) {
             self.behind[lane] = true;
         } else if batch.continues(&self.received) || self.lets_gaps_go(now) {
             self.warm_at = self.warm_at.min(now.steady);
             self.accept(batch, inbox);
+        } else if inbox.budget.is_some() {
+            // The stash lies outside the budget.
+            self.behind[lane] = true;
         } else {
             self.stashes[lane].put(batch);
             self.behind[lane] |= self.puller.is_idle();
@@ -125,7 +134,8 @@ impl Receiver {
     }
 
     pub(super) fn wants_to_pull(&self, now: Now, inbox: &Inbox) -> bool {
-        let polls = !self.live || now.steady < self.warm_at;
+        // A pull that the replica holds would keep others of the same budget from their turn.
+        let polls = inbox.budget.is_none() && (!self.live || now.steady < self.warm_at);
         let wants = |lane: usize| inbox.has_room(lane) && (polls || self.behind[lane]);
         // A held pull covers only the priorities that had room when it was sent.
         let left_out = |lane: usize| wants(lane) && !self.asked[lane] && self.puller.is_waiting();
@@ -137,7 +147,7 @@ impl Receiver {
         if self.puller.expire(now) {
             self.ask_again();
         }
-        if !self.wants_to_pull(now, inbox) {
+        if !inbox.may_pull || !self.wants_to_pull(now, inbox) {
             return None;
         }
         self.asked = [0, 1, 2].map(|lane| inbox.has_room(lane));
@@ -145,7 +155,7 @@ impl Receiver {
         self.behind = [0, 1, 2].map(|lane| self.behind[lane] && !self.asked[lane]);
         Some(Pull {
             request: self.puller.start(now, !owed),
-            budget: self.puller.budget(),
+            budget: self.puller.budget().min(inbox.pull_limit()),
             lanes: self.asked,
             wait: !owed,
             committed: false,

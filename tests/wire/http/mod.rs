@@ -3,6 +3,8 @@
 mod api;
 mod browser;
 mod dashboard;
+mod limits;
+mod reconnecting;
 
 use std::io::{BufRead, BufReader, Lines};
 

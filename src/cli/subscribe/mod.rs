@@ -1,22 +1,26 @@
 //! `revenge sub`
 
+mod idle;
+mod lines;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep_until};
 
+use self::idle::Idle;
+use self::lines::Lines;
 use super::common::{Common, duration, period};
 use super::failure::{Failure, Outcome};
-use super::output::{ItemFormat, print, tell};
+use super::output::{ItemFormat, tell};
 use super::progress::Progress;
 use super::stop::Stop;
 use crate::{Error, Event, Priority, Reliability, Sink, SinkOptions, SinkQos, Start};
 
 /// How long it waits for a replica before it says so.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// Items that are ready together are written together, up to this size.
-const WRITE_BYTES: usize = 32 << 10;
 /// A sink that keeps up is seldom this many items behind.
 const BACKLOG: u64 = 1000;
 
@@ -40,7 +44,7 @@ pub(super) struct Arguments {
     /// Exit after this many items
     #[arg(long, value_name = "N")]
     count: Option<u64>,
-    /// Exit after this long without an item
+    /// Exit after this long without an item, counted once it has caught up
     #[arg(long, value_name = "D", value_parser = duration)]
     idle: Option<Duration>,
     #[command(flatten)]
@@ -92,10 +96,7 @@ struct Policies {
 impl Arguments {
     fn qos(&self) -> Outcome<SinkQos> {
         let (flags, topic) = (&self.policies, self.topics.first().map(String::as_str));
-        let mut qos = self
-            .common
-            .profiles()?
-            .sink(self.common.profile.as_deref(), topic)?;
+        let mut qos = self.common.sink_qos(topic)?;
         qos.start = match (self.all, self.since, self.last) {
             (true, ..) => Start::All,
             (_, Some(span), _) if !span.is_zero() => Start::Since(span),
@@ -133,22 +134,27 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
         qos: arguments.qos()?,
         durable: arguments.durable.clone(),
         name: arguments.name.clone(),
+        budget: None,
     };
     let client = arguments.common.roaming_client(PATIENCE).await?;
     let mut sink = client.start_sink(options).await?;
     sink.checkpoint_by_hand();
-    let mut outcome = tokio::select! {
+    let listening = tokio::select! {
         outcome = await_listening(&mut sink) => outcome,
         () = stop.asked() => Ok(()),
     };
-    if outcome.is_ok() {
-        outcome = print_stream(&arguments, &mut sink, &stop).await;
-    }
-    // After a failed write the cursor stays before what was not written.
-    match outcome {
-        Ok(()) => outcome = sink.close().await.map_err(Failure::from),
-        Err(_) => drop(sink),
-    }
+    let printed = match listening {
+        Ok(()) => print_stream(&arguments, &mut sink, &stop).await,
+        Err(failure) => Err(failure),
+    };
+    let outcome = match printed {
+        Ok(ending) => sink.close().await.map_err(Failure::from).and(ending),
+        // After a failed write the cursor stays before what was not written.
+        Err(failure) => {
+            drop(sink);
+            Err(failure)
+        }
+    };
     client.close().await;
     outcome
 }
@@ -170,46 +176,50 @@ async fn await_listening(sink: &mut Sink) -> Outcome {
     Ok(())
 }
 
-async fn print_stream(arguments: &Arguments, sink: &mut Sink, stop: &Stop) -> Outcome {
+/// Takes an item only when its line can be written at once, so that a signal finds no line half
+/// written and the cursor past none that is unwritten. The outer failure is that of a write.
+async fn print_stream(arguments: &Arguments, sink: &mut Sink, stop: &Stop) -> Outcome<Outcome> {
     let mut left = arguments.count.unwrap_or(u64::MAX);
-    let mut lines = Vec::new();
-    let mut last_item = Instant::now();
+    let mut lines = Lines::new(arguments.format);
+    let mut idle = arguments.idle.map(Idle::new);
     let mut progress = Progress::new(true);
-    while left > 0 && !stop.is_asked() {
-        let quiet_until = last_item + arguments.idle.unwrap_or_default();
+    while left > 0 && lines.await_room(stop) {
+        let idle_due = OptionFuture::from(idle.as_ref().map(|idle| sleep_until(idle.due)));
         let mut next = tokio::select! {
             biased;
-            event = sink.recv() => Some(event),
             () = stop.asked() => break,
-            () = sleep_until(quiet_until), if arguments.idle.is_some() => break,
+            event = sink.recv_if(|item| lines.push(item)) => Some(event),
+            Some(()) = idle_due => None,
         };
         let mut notice = None;
-        while let Some(event) = next.take() {
+        while let Some(Some(event)) = next.take() {
             match event {
-                Event::Item(item) => {
-                    arguments.format.write(&mut lines, &item)?;
-                    left -= 1;
-                }
+                Event::Item(_) => left -= 1,
                 Event::Notice(told) => notice = Some(told),
             }
-            if left > 0 && notice.is_none() && lines.len() < WRITE_BYTES {
-                next = sink.recv().now_or_never();
+            if left > 0 && notice.is_none() && lines.has_space() {
+                next = sink.recv_if(|item| lines.push(item)).now_or_never();
             }
         }
-        if !lines.is_empty() {
-            print(&lines)?;
-            lines.clear();
-            last_item = Instant::now();
-        }
+        let has_news = lines.has_news();
+        lines.print()?;
         if let Some(notice) = notice {
             tell(notice);
         }
         sink.checkpoint();
+        match &mut idle {
+            Some(idle) if has_news => idle.restart(),
+            Some(idle) if idle.due <= Instant::now() => match idle.is_over(sink) {
+                Ok(false) => {}
+                verdict => return Ok(verdict.map(drop)),
+            },
+            _ => {}
+        }
         let behind = || Some(sink.behind()).filter(|&behind| behind >= BACKLOG);
         match progress.is_shown() && behind().is_none() {
             true => super::progress::erase(),
             false => progress.show(|_| behind().map(|n| format!("catching up: {n} items to go"))),
         }
     }
-    Ok(())
+    Ok(Ok(()))
 }

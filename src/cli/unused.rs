@@ -1,0 +1,188 @@
+//! Refuses a flag or a variable that a command reads and would not act on.
+//!
+//! Clap's `requires` will not do: it is waived when the required flag conflicts with a given one.
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Command, FromArgMatches};
+
+use super::bench::Scenario;
+use super::failure::{Failure, Outcome};
+use super::links::Places;
+use crate::node::site::Place;
+
+/// They are neither source nor sink.
+const WITHOUT_PROFILES: [&str; 4] = ["replica", "relay", "status", "fetch"];
+const WITHOUT_LINKS: [&str; 2] = ["replica", "bench"];
+
+/// Keeps out of `--help` what a command always refuses.
+pub(super) fn hide(mut root: Command) -> Command {
+    for (names, ids) in [
+        (&WITHOUT_PROFILES[..], ["qos", "profile"]),
+        (&WITHOUT_LINKS, ["connect", "credential"]),
+    ] {
+        for name in names {
+            root = root.mut_subcommand(name, |command| {
+                command.mut_args(|flag| match ids.contains(&flag.get_id().as_str()) {
+                    true => flag.hide(true),
+                    false => flag,
+                })
+            });
+        }
+    }
+    root
+}
+
+pub(super) fn refuse(root: &Command, matches: &ArgMatches) -> Outcome {
+    let Some((name, matches)) = matches.subcommand() else {
+        return Ok(());
+    };
+    let Some(command) = root.find_subcommand(name) else {
+        return Ok(());
+    };
+    let given = Given { command, matches };
+    if WITHOUT_PROFILES.contains(&name) {
+        let cause = format!("`revenge {name}` has no policies, which are for pub, sub and bench");
+        given.refuse(&["qos", "profile"], &cause)?;
+    }
+    if given.takes("connect") {
+        check_sites(name, &given)?;
+    }
+    if given.takes("http") && !given.has("http") && !given.is_blank("http_token") {
+        given.refuse(&["http_token"], "nothing is served without --http ADDR")?;
+    }
+    match name {
+        "pub" => check_pub(&given),
+        "sub" if given.has("best_effort") => given.refuse(
+            &["latest", "filter_at_replica"],
+            "it shapes what a sink fetches, and with --best-effort it fetches nothing",
+        ),
+        "status" if given.has("watch") => {
+            given.refuse(&["timeout"], "--watch goes on when no replica is heard")
+        }
+        "bench" => check_bench(&given),
+        _ => Ok(()),
+    }
+}
+
+fn check_sites(name: &str, given: &Given) -> Outcome {
+    if WITHOUT_LINKS.contains(&name) {
+        let cause =
+            "this command takes no --connect; `revenge relay` joins its domain to another site";
+        return given.refuse(&["connect", "credential"], cause);
+    }
+    let places = Places::from_arg_matches(given.matches).map_err(Failure::usage)?;
+    let used = match name {
+        "pub" | "status" => places.foremost(),
+        _ => &places.all,
+    };
+    if !used.iter().any(Place::is_link) && !given.has("listen") {
+        let cause = match name {
+            "relay" => "it is for a link, made by --connect or --listen",
+            _ => "it is for a link, made by --connect, and only --security protects a domain",
+        };
+        given.refuse(&["credential"], cause)?;
+    }
+    if !used.is_empty() && used.iter().all(Place::is_link) {
+        let cause = "it is for a --domain, and this command uses only links";
+        given.refuse(&["interfaces", "security"], cause)?;
+    }
+    Ok(())
+}
+
+fn check_pub(given: &Given) -> Outcome {
+    if ["headline", "withhold", "cancel"]
+        .iter()
+        .any(|id| given.has(id))
+    {
+        let cause = "it is for inputs, and the other flags describe one item";
+        given.refuse(&["rate", "follow"], cause)?;
+    }
+    if !given.has("headline") {
+        let cause = "it is for the item of --headline; an input gives its own in each entry";
+        given.refuse(&["body", "link", "expires", "embargo"], cause)?;
+    }
+    let mut inputs = given
+        .matches
+        .get_many::<String>("inputs")
+        .into_iter()
+        .flatten();
+    if inputs.all(|name| name == "-") {
+        let cause = "it reads a file or URL again, and standard input is read as it comes";
+        given.refuse(&["follow"], cause)?;
+    }
+    Ok(())
+}
+
+fn check_bench(given: &Given) -> Outcome {
+    use Scenario::{Backlog, Failover, Filter, Idle, Latency, Priority, Throughput};
+    let asked = given.matches.get_many::<Scenario>("scenarios");
+    let asked: Vec<_> = asked.into_iter().flatten().collect();
+    let publishing = [Throughput, Latency, Failover, Priority, Backlog, Filter];
+    let uses: [(&[&str], &[Scenario]); 5] = [
+        (&["items"], &[Throughput, Backlog]),
+        (&["rate"], &[Latency, Failover, Priority, Filter]),
+        (&["duration"], &[Latency, Failover, Priority, Filter, Idle]),
+        (
+            &["sinks", "one_participant"],
+            &[Throughput, Latency, Failover, Priority],
+        ),
+        (&["size", "no_batching", "qos", "profile"], &publishing),
+    ];
+    for (ids, scenarios) in uses {
+        if !asked.iter().any(|scenario| scenarios.contains(scenario)) {
+            let names = format!("{scenarios:?}").to_lowercase();
+            given.refuse(ids, &format!("it is for the scenarios {names}"))?;
+        }
+    }
+    Ok(())
+}
+
+struct Given<'a> {
+    command: &'a Command,
+    matches: &'a ArgMatches,
+}
+
+impl Given<'_> {
+    fn flag(&self, id: &str) -> Option<&clap::Arg> {
+        self.command
+            .get_arguments()
+            .find(|flag| flag.get_id() == id)
+    }
+
+    fn takes(&self, id: &str) -> bool {
+        self.flag(id).is_some()
+    }
+
+    fn source(&self, id: &str) -> Option<ValueSource> {
+        let source = self.flag(id).and_then(|_| self.matches.value_source(id));
+        source.filter(|&source| source != ValueSource::DefaultValue)
+    }
+
+    fn has(&self, id: &str) -> bool {
+        self.source(id).is_some()
+    }
+
+    /// That is how Compose passes on a variable that is not set.
+    fn is_blank(&self, id: &str) -> bool {
+        let mut values = self.matches.get_raw(id).into_iter().flatten();
+        self.source(id) == Some(ValueSource::EnvVariable) && values.all(|value| value.is_empty())
+    }
+
+    /// Fails if any of these is given, and names it as the user gave it.
+    fn refuse(&self, ids: &[&str], cause: &str) -> Outcome {
+        let given = |id: &&str| self.flag(id).zip(self.source(id));
+        let Some((flag, source)) = ids.iter().find_map(given) else {
+            return Ok(());
+        };
+        Err(Failure::Usage(match (source, flag.get_env()) {
+            (ValueSource::EnvVariable, Some(variable)) => format!(
+                "{} cannot apply: {cause}. Unset it for this command",
+                variable.display()
+            ),
+            _ => format!(
+                "--{} cannot apply: {cause}. Leave it out",
+                flag.get_long().unwrap_or_default()
+            ),
+        }))
+    }
+}

@@ -6,6 +6,7 @@ pub(crate) mod options;
 mod ration;
 pub(crate) mod sink;
 pub(crate) mod source;
+mod stories;
 
 use std::fmt;
 use std::ops::ControlFlow;
@@ -180,9 +181,9 @@ impl Client {
             .iter()
             .next()
             .ok_or_else(|| gone("has passed retention"))?;
-        match batch.open(entry, record) {
-            Some((item, _)) if has_expired(&item, clock::now().wall) => Err(gone("has expired")),
-            Some((item, _)) => Ok(item),
+        match batch.open(entry, record).map(|opened| opened.item) {
+            Some(item) if has_expired(&item, clock::now().wall) => Err(gone("has expired")),
+            Some(item) => Ok(item),
             None if entry.fate == Fate::Withdrawn => Err(gone("was withdrawn")),
             None => Err(gone("is unreadable")),
         }

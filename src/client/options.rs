@@ -187,6 +187,13 @@ impl SinkOptions {
         self
     }
 
+    /// Also gets items while they are under embargo.
+    #[must_use]
+    pub fn embargoed(mut self) -> Self {
+        self.qos.embargoed = true;
+        self
+    }
+
     /// Keeps the cursor in this file, and resumes from it. An event counts as dealt with once the
     /// next is asked for, or the sink is closed.
     #[must_use]

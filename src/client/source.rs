@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use tokio::sync::{Semaphore, oneshot};
 
@@ -13,11 +14,12 @@ use super::Inner;
 use super::error::Error;
 use crate::node::clock;
 use crate::node::driver::{Shared, Wiring};
+use crate::node::site::Site;
 use crate::protocol::message::Outcome;
-use crate::protocol::record::Record;
+use crate::protocol::record::{MAX_RECORD_BYTES, Record};
 use crate::protocol::source::{self, Settled};
 use crate::protocol::time::{Moment, Now};
-use crate::{Item, SourceKey, SourceQos};
+use crate::{Item, PublishOptions, SourceKey, SourceQos};
 
 /// For each priority. `send` waits while this much is unacked.
 const QUEUE_BYTES: usize = 4 << 20;
@@ -36,7 +38,8 @@ pub struct Ack {
     pub duplicate: bool,
 }
 
-/// Publishes items. Those of one priority reach each sink in the order in which they were sent.
+/// Publishes items. Those of one priority reach each sink in the order in which they were sent, and
+/// the versions of one story are numbered in that order, whatever their priorities.
 ///
 /// Clones share that order. What was sent is still delivered after the last clone is dropped, for
 /// as long as the runtime lives.
@@ -46,6 +49,8 @@ pub struct Source(Arc<Handle>);
 struct Handle {
     shared: Arc<Shared<State>>,
     room: Arc<[Semaphore; 3]>,
+    site: Site,
+    timeout: Duration,
     qos: SourceQos,
     id_prefix: String,
     ids_made: AtomicU64,
@@ -97,6 +102,8 @@ impl Source {
         tokio::spawn(async move { driven.drive(wiring, turn).await });
         Self(Arc::new(Handle {
             shared,
+            site: client.sites[0].clone(),
+            timeout: client.timeout,
             room,
             qos,
             id_prefix: format!("urn:revenge:{:016x}:", rng.u64(..)),
@@ -112,12 +119,18 @@ impl Source {
     /// Publishes the next version of a story, even if an earlier version had this very content.
     /// That also lifts a hold. To withdraw a story, publish its id with another `status`.
     pub async fn correct(&self, item: Item) -> Result<Ack, Error> {
-        self.enqueue(item, true).await?.await
+        self.publish_with(item, PublishOptions::new().correction())
+            .await
+    }
+
+    /// Like [`publish`](Self::publish), with a say in how the item joins its story.
+    pub async fn publish_with(&self, item: Item, options: PublishOptions) -> Result<Ack, Error> {
+        self.send_with(item, options).await?.await
     }
 
     /// Queues the item, waiting only for room. Await the result for its ack, now or later.
     pub async fn send(&self, item: Item) -> Result<Pending, Error> {
-        self.enqueue(item, false).await
+        self.send_with(item, PublishOptions::new()).await
     }
 
     /// How often the deadline that this source offers has passed without an item.
@@ -130,20 +143,36 @@ impl Source {
         self.0.shared.lock().machine.replica
     }
 
-    pub(crate) async fn enqueue(&self, mut item: Item, revises: bool) -> Result<Pending, Error> {
+    /// Where it publishes, and for how long it tries.
+    pub(super) fn site(&self) -> (&Site, Duration) {
+        (&self.0.site, self.0.timeout)
+    }
+
+    /// Like [`send`](Self::send), with a say in how the item joins its story.
+    pub async fn send_with(
+        &self,
+        mut item: Item,
+        options: PublishOptions,
+    ) -> Result<Pending, Error> {
         let Handle { qos, shared, .. } = &*self.0;
         if item.id.is_empty() {
             let number = self.0.ids_made.fetch_add(1, Ordering::Relaxed) + 1;
             item.id = format!("{}{number}", self.0.id_prefix);
         }
         item.trust = qos.trust.unwrap_or(item.trust);
+        item.strip_if_withdrawal();
         item.validate()?;
         let (priority, now) = (qos.priority.unwrap_or(item.priority), clock::now());
-        let mut record = Record::new(item, now.wall);
-        record.revises |= revises;
+        let mut record = Record::new(item, now.wall).with_options(&options);
         record.stale = qos.lifespan.map(|lifespan| now.wall.plus(lifespan));
         record.offer_deadline(qos.deadline);
         let bytes = record.encode();
+        if bytes.len() > MAX_RECORD_BYTES {
+            return Err(Error::Rejected(format!(
+                "its size as it is sent is {}, over the limit of {MAX_RECORD_BYTES}",
+                bytes.len()
+            )));
+        }
 
         let (lane, cost) = (priority.lane(), (bytes.len() + ITEM_OVERHEAD) as u32);
         if let Ok(permit) = self.0.room[lane].acquire_many(cost).await {

@@ -66,7 +66,7 @@ proptest! {
     #[test]
     fn an_item_comes_back_from_its_record(item in item()) {
         let bytes = Record::new(item.clone(), WallTime(0)).encode();
-        prop_assert_eq!(Record::decode(&bytes).unwrap().into_item(Priority::Basic), item);
+        prop_assert_eq!(Record::decode(&bytes).unwrap().into_item(Priority::Basic), Ok(item));
     }
 
     #[test]
@@ -103,8 +103,16 @@ fn fuzz_records() {
         &[Record::new(item, WallTime(1)).encode()],
         10_000,
         |bytes| {
-            let item = Record::decode(bytes).map(|record| record.into_item(Priority::Basic));
-            item.inspect(super::news::write_in_every_format).is_ok()
+            let Ok(record) = Record::decode(bytes) else {
+                Record::names_embargo(bytes);
+                return false;
+            };
+            assert_eq!(Record::names_embargo(bytes), record.embargoed.is_some());
+            record.digest();
+            record
+                .into_item(Priority::Basic)
+                .inspect(super::news::write_in_every_format)
+                .is_ok()
         },
     );
 }

@@ -45,7 +45,7 @@ impl Label {
             Some(Message::Submit(submit)) => ((submit.session, submit.first), (replica, 0)),
             Some(Message::Acked(ack)) => ((ack.session, ack.first), (replica, 0)),
             Some(Message::Orphaned(session)) => ((*session, 0), (replica, 0)),
-            Some(Message::Pull(pull)) => request(pull.request),
+            Some(Message::Pull(pull) | Message::PullEmbargoed(pull)) => request(pull.request),
             Some(Message::Offer(offer)) => request(offer.request),
             // A late reply of one replica must not displace that of the next.
             Some(Message::Pulled(reply)) => ((replica, 0), (reply.request.into(), 0)),

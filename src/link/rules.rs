@@ -15,7 +15,11 @@ pub(super) fn route(
     let (role, channel) = match message {
         Message::Ping(_) => return Ok(direct),
         Message::Pull(_) if holder.roles.contains(&Relay) => return Ok(direct),
-        Message::Pull(_) | Message::Locate(_) | Message::Fetch(_) => (Subscribe, direct),
+        Message::Pull(_)
+        | Message::PullEmbargoed(_)
+        | Message::Find(_)
+        | Message::Locate(_)
+        | Message::Fetch(_) => (Subscribe, direct),
         Message::Join(_) | Message::Leave => (Subscribe, Channel::Signalling),
         Message::Renew(_) => (Subscribe, Channel::Renewals),
         Message::Submit(_) => (Publish, direct),

@@ -1,5 +1,6 @@
 //! The news item and its limits.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::time::SystemTime;
@@ -15,6 +16,10 @@ pub(crate) const MAX_TOPICS: usize = 256;
 pub(crate) const MAX_TOPIC_BYTES: usize = 1024;
 /// For a name that is copied into many items: a feed's title, or `pub --source`.
 pub(crate) const MAX_SHARED_SOURCE_BYTES: usize = 4096;
+/// Authors, subjects, attachments, partitions and extras together.
+pub(crate) const MAX_LISTED: usize = 1024;
+/// A replica keeps it for good, once a story has been corrected.
+pub(crate) const MAX_REVISION_BYTES: usize = 256;
 pub(crate) const MAX_TRUST: u8 = 100;
 
 /// How urgently an item travels. Higher priority overtakes lower, and lower never starves.
@@ -122,6 +127,32 @@ impl FromStr for Status {
 #[error("{0}")]
 pub struct InvalidItem(pub(crate) String);
 
+/// A picture, a recording or a file that goes with an item. Only its address travels.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Attachment {
+    /// Where it can be had.
+    pub url: String,
+    /// Its media type.
+    pub content_type: Option<String>,
+    /// Its size.
+    pub bytes: Option<u64>,
+    /// What it shows.
+    pub caption: Option<String>,
+}
+
+impl Attachment {
+    /// One of which only the address is known.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self {
+            url: url.into(),
+            content_type: None,
+            bytes: None,
+            caption: None,
+        }
+    }
+}
+
 /// One version of one story.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -153,10 +184,35 @@ pub struct Item {
     pub published: Option<SystemTime>,
     /// From this time on the item is not delivered.
     pub expires: Option<SystemTime>,
-    /// The item is delivered at once, but must not be made public before this time.
+    /// Until this time only sinks that ask for embargoed news get the item. The wire then
+    /// publishes it to all, as the next version.
     pub embargoed: Option<SystemTime>,
     /// Set on delivery when a replica checked the signature of `source`. Ignored on publishing.
     pub verified: bool,
+    /// When its origin last changed it. A version that is older by this is acked as a duplicate.
+    pub updated: Option<SystemTime>,
+    /// Its origin's own version, such as `1.10`. It orders versions that `updated` does not.
+    pub revision: Option<String>,
+    /// Who wrote it.
+    pub authors: Vec<String>,
+    /// Its language, such as `en-GB`.
+    pub language: Option<String>,
+    /// A short form of the story.
+    pub summary: Option<String>,
+    /// The desk's short name for the story.
+    pub slug: Option<String>,
+    /// Where it was reported from.
+    pub place: Option<String>,
+    /// For editors, and not for publication.
+    pub note: Option<String>,
+    /// Codes such as `medtop:20001065`.
+    pub subjects: Vec<String>,
+    /// Pictures, recordings and files.
+    pub attachments: Vec<Attachment>,
+    /// The names of DDS partitions.
+    pub partitions: Vec<String>,
+    /// The publisher's own names and text, carried unchanged.
+    pub extras: BTreeMap<String, String>,
 }
 
 impl Item {
@@ -178,6 +234,18 @@ impl Item {
             expires: None,
             embargoed: None,
             verified: false,
+            updated: None,
+            revision: None,
+            authors: Vec::new(),
+            language: None,
+            summary: None,
+            slug: None,
+            place: None,
+            note: None,
+            subjects: Vec::new(),
+            attachments: Vec::new(),
+            partitions: Vec::new(),
+            extras: BTreeMap::new(),
         }
     }
 
@@ -217,14 +285,70 @@ impl Item {
             &self.content_type,
             &self.source,
         ];
-        fields.into_iter().chain(&self.topics).chain(&self.link)
+        let optional = [
+            &self.link,
+            &self.revision,
+            &self.language,
+            &self.summary,
+            &self.slug,
+            &self.place,
+            &self.note,
+        ];
+        let lists = [
+            &self.topics,
+            &self.authors,
+            &self.subjects,
+            &self.partitions,
+        ];
+        let attached = self.attachments.iter().flat_map(|attachment| {
+            let described = attachment.content_type.iter().chain(&attachment.caption);
+            described.chain([&attachment.url])
+        });
+        (fields.into_iter())
+            .chain(optional.into_iter().flatten())
+            .chain(lists.into_iter().flatten())
+            .chain(attached)
+            .chain(self.extras.iter().flat_map(|(name, text)| [name, text]))
     }
 
     /// About how much memory it takes. For short texts that is mostly overhead.
     pub(crate) fn weight(&self) -> usize {
         const ALLOCATION: usize = 32;
         let texts = self.texts().map(|text| text.capacity() + ALLOCATION);
-        size_of::<Self>() + self.topics.capacity() * size_of::<String>() + texts.sum::<usize>()
+        size_of::<Self>()
+            + self.topics.capacity() * size_of::<String>()
+            + self.listed() * size_of::<Attachment>()
+            + texts.sum::<usize>()
+    }
+
+    fn listed(&self) -> usize {
+        self.authors.len()
+            + self.subjects.len()
+            + self.attachments.len()
+            + self.partitions.len()
+            + self.extras.len()
+    }
+
+    /// A withdrawal keeps its reason, in `headline` and `note`, and nothing of the story.
+    pub(crate) fn strip_if_withdrawal(&mut self) {
+        if self.status != Status::Usable {
+            (self.body, self.content_type) = (String::new(), "text/plain".to_owned());
+            (self.summary, self.slug, self.place) = (None, None, None);
+            (self.authors, self.attachments, self.extras) = Default::default();
+        }
+    }
+
+    /// Which version of which story this is, and nothing more.
+    pub(crate) fn without_text(&self) -> Self {
+        Self {
+            id: self.id.clone(),
+            version: self.version,
+            status: self.status,
+            priority: self.priority,
+            trust: 0,
+            published: self.published,
+            ..Self::new("")
+        }
     }
 
     /// Checks the limits that every replica enforces.
@@ -239,6 +363,16 @@ impl Item {
             ("the length of its id", self.id.len(), MAX_ID_BYTES),
             ("its number of topics", self.topics.len(), MAX_TOPICS),
             ("the length of a topic", longest_topic, MAX_TOPIC_BYTES),
+            (
+                "its number of authors, subjects, attachments, partitions and extras",
+                self.listed(),
+                MAX_LISTED,
+            ),
+            (
+                "the length of its revision",
+                self.revision.as_ref().map_or(0, String::len),
+                MAX_REVISION_BYTES,
+            ),
             ("its trust", self.trust.into(), MAX_TRUST.into()),
         ];
         for (what, value, limit) in limits {
@@ -247,6 +381,19 @@ impl Item {
                     "{what} is {value}, over the limit of {limit}"
                 )));
             }
+        }
+        if self.status == Status::Usable
+            && self.headline.trim().is_empty()
+            && self.body.trim().is_empty()
+        {
+            return Err(InvalidItem("it has no headline and no text".to_owned()));
+        }
+        if self
+            .attachments
+            .iter()
+            .any(|attachment| attachment.url.trim().is_empty())
+        {
+            return Err(InvalidItem("an attachment has no url".to_owned()));
         }
         // Other vendors' CDR strings end at the first NUL.
         if self.texts().any(|text| text.contains('\0')) {

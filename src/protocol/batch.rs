@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::journal::{Heads, JournalId, MAX_INDEX, Position};
-use super::record::Record;
+use super::record::{REISSUE_OF, Record};
 use super::time::WallTime;
 use crate::{Item, Status};
 
@@ -65,6 +65,16 @@ pub(crate) enum Fate {
     Withdrawn,
     Superseded,
     Expired,
+}
+
+/// A stored item, with what its record says beside it.
+#[derive(Debug)]
+pub(crate) struct Opened {
+    pub(crate) item: Item,
+    pub(crate) former_topics: Vec<String>,
+    /// The DEADLINE that its source offers, or 0.
+    pub(crate) deadline_ms: u64,
+    pub(crate) is_reissue: bool,
 }
 
 impl Entry {
@@ -157,14 +167,20 @@ impl Batch {
         })
     }
 
-    /// The item of an entry and its source's deadline, unless the record is absent or unreadable.
-    pub(crate) fn open(&self, entry: &Entry, record: &[u8]) -> Option<(Item, u64)> {
+    /// `None` if the record is absent or unreadable.
+    pub(crate) fn open(&self, entry: &Entry, record: &[u8]) -> Option<Opened> {
         let record = Record::decode(record).ok()?;
-        let deadline_ms = record.deadline_ms;
-        let mut item = record.into_item(self.journal.priority());
+        let (deadline_ms, is_reissue) = (record.deadline_ms, record.has(REISSUE_OF));
+        let former_topics = record.former_topics().cloned().collect();
+        let mut item = record.into_item(self.journal.priority()).ok()?;
         item.version = entry.version;
         item.verified = entry.signer != 0;
-        Some((item, deadline_ms))
+        Some(Opened {
+            item,
+            former_topics,
+            deadline_ms,
+            is_reissue,
+        })
     }
 
     /// Gives each entry a fate, or leaves it out for `None`. Copies nothing if nothing changes.

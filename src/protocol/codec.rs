@@ -13,5 +13,43 @@ pub(crate) fn encode(value: &impl Serialize, size_hint: usize) -> Vec<u8> {
 
 /// Bytes left over are fields that a later release appended.
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
-    cdr_encoding::from_bytes::<_, LittleEndian>(bytes).map(|(value, _)| value)
+    decode_start(bytes).map(|(value, _)| value)
+}
+
+/// Also returns the bytes that are left.
+pub(crate) fn decode_start<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8]), DecodeError> {
+    let (value, used) = cdr_encoding::from_bytes::<_, LittleEndian>(bytes)?;
+    Ok((value, bytes.get(used..).unwrap_or_default()))
+}
+
+/// Steps over values without decoding them.
+pub(crate) struct Skipper<'a> {
+    bytes: &'a [u8],
+    at: usize,
+}
+
+impl<'a> Skipper<'a> {
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, at: 0 }
+    }
+
+    pub(crate) fn skip(&mut self, alignment: usize, size: usize) {
+        self.at = self.at.next_multiple_of(alignment) + size;
+    }
+
+    /// A length, or whether an option is set.
+    pub(crate) fn number(&mut self) -> Option<u32> {
+        self.skip(4, 4);
+        self.bytes
+            .get(..self.at)?
+            .last_chunk()
+            .copied()
+            .map(u32::from_le_bytes)
+    }
+
+    pub(crate) fn string(&mut self) -> Option<()> {
+        let length = self.number()? as usize;
+        self.skip(1, length.min(self.bytes.len()));
+        Some(())
+    }
 }

@@ -61,6 +61,11 @@ pub(crate) enum Message {
     /// From a relay: news of another domain, or none, to learn what the replica holds.
     Offer(Pulled),
     Took(Took),
+    /// The pull of a sink that wants embargoed items too.
+    PullEmbargoed(Pull),
+    /// Asks for the latest version of a story.
+    Find(Find),
+    Found(Found),
 }
 
 /// A replica's sign of life, ten times a second.
@@ -246,6 +251,21 @@ pub(crate) struct Located {
     pub(crate) cursor: Heads,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Find {
+    pub(crate) story: u64,
+    /// With its text, even if that is under embargo.
+    pub(crate) embargoed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Found {
+    pub(crate) story: u64,
+    /// A batch of that version alone, unless the story is unknown. Its fate is `Expired` if
+    /// retention has removed the text.
+    pub(crate) latest: Option<Arc<Batch>>,
+}
+
 impl Submit {
     pub(crate) fn last(&self) -> u64 {
         self.first + self.sizes.len() as u64 - 1
@@ -304,7 +324,9 @@ impl Message {
             | Self::Took(Took { heads, .. })
             | Self::Located(Located { cursor: heads, .. }) => heads.is_sound(),
             Self::Copy(batch) | Self::Live(batch) | Self::Fetched(batch) => batch.is_sound(),
-            Self::Pull(pull) => {
+            Self::Found(found) => found.latest.iter().all(|batch| batch.is_sound()),
+            Self::Find(_) => true,
+            Self::Pull(pull) | Self::PullEmbargoed(pull) => {
                 pull.cursor.is_sound() && pull.selection.iter().all(|s| sound(&s.filter))
             }
             Self::Pulled(pulled) | Self::Offer(pulled) => {
@@ -323,6 +345,7 @@ impl Message {
     pub(crate) fn priority(&self) -> Option<Priority> {
         match self {
             Self::Submit(submit) => Some(submit.priority),
+            Self::Found(found) => found.latest.as_ref().map(|batch| batch.journal.priority()),
             Self::Copy(batch) | Self::Live(batch) | Self::Fetched(batch) => {
                 Some(batch.journal.priority())
             }
@@ -346,7 +369,8 @@ impl Message {
             Self::Pulled(pulled) | Self::Offer(pulled) => {
                 pulled.batches.iter().map(|batch| batch.weight()).sum()
             }
-            Self::Pull(pull) => pull.weight(),
+            Self::Pull(pull) | Self::PullEmbargoed(pull) => pull.weight(),
+            Self::Found(found) => found.latest.iter().map(|batch| batch.weight()).sum(),
             Self::Stored(Stored { heads, .. })
             | Self::Took(Took { heads, .. })
             | Self::Located(Located { cursor: heads, .. }) => heads.len() * 16,

@@ -1,16 +1,29 @@
-//! An item as bytes. A source encodes it once, and it reaches every sink unchanged.
+//! An item as bytes. A source encodes it once, and the replica that takes it may add fields.
 
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::codec::{self, DecodeError};
+use super::codec::{self, DecodeError, Skipper};
+use super::fields::{self, Field};
+use super::publish_options::PublishOptions;
 use super::time::{WallTime, millis};
 use crate::news::item::MAX_ITEM_BYTES;
-use crate::{Item, Priority, Status};
+use crate::{InvalidItem, Item, Priority, Status};
 
-/// The largest item, with the length and padding of each of its strings.
-pub(crate) const MAX_RECORD_BYTES: usize = MAX_ITEM_BYTES + 4096;
+/// The largest item, with the length and padding of each string, and the name of each field.
+pub(crate) const MAX_RECORD_BYTES: usize = MAX_ITEM_BYTES + (128 << 10);
+
+/// Begins the name of each field that only a replica may set.
+pub(crate) const WIRE: &str = "wire.";
+/// A topic that an earlier version had.
+pub(crate) const FORMER_TOPIC: &str = "wire.former-topic";
+/// Only sinks that ask get this version, for good. Its release is another.
+pub(crate) const UNDER_EMBARGO: &str = "wire.under-embargo";
+/// The version of the story's last hold by an editor.
+pub(crate) const HOLD: &str = "wire.hold";
+/// The wire has published that version again, as this one.
+pub(crate) const REISSUE_OF: &str = "wire.reissue-of";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -34,11 +47,19 @@ pub(crate) struct Record {
     pub(crate) stale: Option<WallTime>,
     /// The DEADLINE that the source offers, or 0.
     pub(crate) deadline_ms: u64,
+    #[serde(skip_deserializing)]
+    pub(crate) fields: Vec<Field>,
+    /// It ended before `fields`, as those of a store of version 1 do.
+    #[serde(skip)]
+    pub(crate) predates_fields: bool,
 }
 
 impl Record {
-    pub(crate) fn new(item: Item, now: WallTime) -> Self {
+    pub(crate) fn new(mut item: Item, now: WallTime) -> Self {
+        item.strip_if_withdrawal();
         Self {
+            fields: fields::take_fields(&mut item),
+            predates_fields: false,
             id: item.id,
             version: item.version,
             status: item.status,
@@ -58,17 +79,51 @@ impl Record {
         }
     }
 
+    pub(crate) fn with_options(mut self, options: &PublishOptions) -> Self {
+        self.revises = options.revises.unwrap_or(self.revises);
+        self.fields.extend(options.fields());
+        self
+    }
+
+    pub(crate) fn field(&self, name: &str) -> Option<&str> {
+        let found = self.fields.iter().find(|field| field.name == name);
+        found.map(|field| field.text.as_str())
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.field(name).is_some()
+    }
+
+    pub(crate) fn number(&self, name: &str) -> Option<u32> {
+        self.field(name)?.parse().ok()
+    }
+
+    pub(crate) fn former_topics(&self) -> impl Iterator<Item = &String> {
+        let former = self
+            .fields
+            .iter()
+            .filter(|field| field.name == FORMER_TOPIC);
+        former.map(|field| &field.text)
+    }
+
+    /// When its embargo ends, if it is kept from the sinks that do not ask. Only where no replica
+    /// could mark it does one clock decide.
+    pub(crate) fn embargo(&self, now: WallTime) -> Option<WallTime> {
+        self.embargoed
+            .filter(|&end| self.has(UNDER_EMBARGO) || (self.predates_fields && end > now))
+    }
+
     pub(crate) fn offer_deadline(&mut self, deadline: Option<Duration>) {
         self.deadline_ms = deadline.map_or(0, millis);
     }
 
-    pub(crate) fn into_item(self, priority: Priority) -> Item {
-        Item {
+    pub(crate) fn into_item(self, priority: Priority) -> Result<Item, InvalidItem> {
+        let mut item = Item {
             expires: self.expiry().map(SystemTime::from),
             id: self.id,
             version: self.version,
             status: self.status,
-            headline: self.headline,
+
             body: self.body,
             content_type: self.content_type,
             topics: self.topics,
@@ -78,8 +133,13 @@ impl Record {
             link: self.link,
             published: Some(self.published.into()),
             embargoed: self.embargoed.map(SystemTime::from),
-            verified: false,
+            ..Item::new(self.headline)
+        };
+        for field in self.fields {
+            fields::set_field(&mut item, field)?;
         }
+        item.strip_if_withdrawal();
+        Ok(item)
     }
 
     fn expiry(&self) -> Option<WallTime> {
@@ -91,23 +151,41 @@ impl Record {
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        codec::decode(bytes)
+        let (mut record, rest) = codec::decode_start::<Self>(bytes)?;
+        match rest.is_empty() {
+            true => record.predates_fields = true,
+            false => record.fields = codec::decode(rest)?,
+        }
+        Ok(record)
+    }
+
+    /// Whether `embargoed` is set. Replicas ask it of every item that they send, so it decodes nothing.
+    pub(crate) fn names_embargo(bytes: &[u8]) -> bool {
+        let walk = |mut at: Skipper<'_>| {
+            at.string()?;
+            // The version, the status, `revises` and the trust.
+            at.skip(4, 10);
+            (0..3).try_for_each(|_| at.string())?;
+            (0..at.number()?).try_for_each(|_| at.string())?;
+            at.string()?;
+            (0..at.number()?).try_for_each(|_| at.string())?;
+            at.skip(8, 8);
+            if at.number()? != 0 {
+                at.skip(8, 8);
+            }
+            at.number()
+        };
+        walk(Skipper::new(bytes)).is_some_and(|is_set| is_set != 0)
     }
 
     pub(crate) fn story(&self) -> u64 {
-        short_hash(blake3::hash(self.id.as_bytes()))
+        story_key(&self.id)
     }
+}
 
-    /// Tells content apart. It leaves out what changes when the same news is sent again: the
-    /// time of publishing, and what the source says of itself.
-    pub(crate) fn digest(&self) -> u64 {
-        let content = (
-            (self.status, &self.headline, &self.body, &self.content_type),
-            (&self.topics, &self.link, self.expires, self.embargoed),
-        );
-        let size_hint = self.body.len() + self.headline.len() + 128;
-        short_hash(blake3::hash(&codec::encode(&content, size_hint)))
-    }
+/// What stands for a story's id in an `Entry`.
+pub(crate) fn story_key(id: &str) -> u64 {
+    short_hash(blake3::hash(id.as_bytes()))
 }
 
 /// A withdrawal never expires: a sink may still hold the story.

@@ -73,6 +73,8 @@ pub struct SinkQos {
     pub filter: Filter,
     /// The replica applies the filter and sends to this sink alone, in place of the multicast stream.
     pub filter_at_replica: bool,
+    /// The sink gets embargoed items at once, and again as their next version when the embargo ends.
+    pub embargoed: bool,
 }
 
 /// A content filter. An item must pass every part; an empty part passes everything.

@@ -138,7 +138,15 @@ async fn send_all(
                 "warning: {origin}the item has already expired, and no sink will get it"
             ));
         }
-        let pending = source.enqueue(item, revises).await;
+        let pending = source
+            .send_with(
+                item,
+                crate::PublishOptions {
+                    revises: revises.then_some(true),
+                    ..Default::default()
+                },
+            )
+            .await;
         queue.send(Sent::Item(origin, pending)).ok();
     };
     if let Some(item) = one {

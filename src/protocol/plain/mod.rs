@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::address::ReplicaId;
-use super::batch::{Batch, Fate};
+use super::batch::{Batch, Fate, Opened};
 use super::journal::{Heads, Position};
 use super::message;
 use super::record::has_expired;
@@ -198,7 +198,7 @@ impl Pulled {
         for (entry, record) in batch.iter() {
             if entry.index > read
                 && entry.fate == Fate::Whole
-                && let Some((item, _)) = batch.open(entry, record)
+                && let Some(Opened { item, .. }) = batch.open(entry, record)
                 && !has_expired(&item, now)
             {
                 let index = entry.index;

@@ -219,7 +219,9 @@ fn judge(
         left_out: 0,
     };
     let revises = record.revises;
-    let item = record.into_item(Priority::Basic);
+    let item = record
+        .into_item(Priority::Basic)
+        .map_err(|invalid| invalid.to_string())?;
     item.validate().map_err(|invalid| invalid.to_string())?;
     if item.id.is_empty() {
         return Err("it has no id".to_owned());

@@ -80,8 +80,9 @@ impl Locating {
                 let item = batch
                     .open(entry, record)
                     .filter(|_| entry.fate == Fate::Whole && entry.status == Status::Usable);
-                if item.is_some_and(|(i, _)| self.matcher.passes(&i) && !has_expired(&i, now.wall))
-                    && self.counted.insert((batch.session, entry.number))
+                if item.is_some_and(|o| {
+                    self.matcher.passes(&o.item) && !has_expired(&o.item, now.wall)
+                }) && self.counted.insert((batch.session, entry.number))
                 {
                     (self.wanted, self.found) = (self.wanted - 1, self.found + 1);
                 }

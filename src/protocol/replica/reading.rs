@@ -137,7 +137,7 @@ impl Reading {
             let fails = |matcher: &Matcher| {
                 batch
                     .open(entry, record)
-                    .is_some_and(|(item, _)| !matcher.passes(&item))
+                    .is_some_and(|o| !matcher.passes(&o.item))
             };
             if entry.index <= read || self.matcher.as_ref().is_some_and(fails) {
                 None

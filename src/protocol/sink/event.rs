@@ -46,6 +46,15 @@ pub enum Notice {
         /// Fetches it later.
         receipt: Receipt,
     },
+    /// A story that the sink may have been given has a later version, which it does not get: that
+    /// fails its filter, is under embargo or has expired.
+    #[non_exhaustive]
+    Changed {
+        /// The story's id.
+        id: String,
+        /// Earlier versions than this are out of date.
+        version: u32,
+    },
     /// The deadline passed without an item.
     #[non_exhaustive]
     DeadlineMissed {
@@ -116,6 +125,10 @@ impl fmt::Display for Notice {
             Self::Dropped { id, receipt } => {
                 write!(f, "dropped: {id:?} came too soon; its receipt is {receipt}")
             }
+            Self::Changed { id, version } => write!(
+                f,
+                "changed: {id:?} has a version {version}, which this sink does not get"
+            ),
             Self::DeadlineMissed { deadline } => {
                 write!(
                     f,

@@ -322,7 +322,7 @@ impl Inbox {
             return Verdict::Silent;
         }
         let (item, deadline_ms) = match (entry.fate, batch.open(entry, record)) {
-            (Fate::Whole, Some(opened)) => opened,
+            (Fate::Whole, Some(opened)) => (opened.item, opened.deadline_ms),
             (Fate::Whole, None) => return Verdict::Skip(SkipReason::Unreadable),
             (Fate::Withdrawn, _) => return Verdict::Skip(SkipReason::Withdrawn),
             (Fate::Superseded, _) => return Verdict::Skip(SkipReason::Superseded),

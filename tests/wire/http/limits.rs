@@ -36,12 +36,13 @@ fn connect(web: &Web, request: &str) -> TcpStream {
     socket
 }
 
-fn unread_stream(web: &Web, query: &str) -> TcpStream {
-    connect(web, &format!("GET /api/news?{query} HTTP/1.1\r\n\r\n"))
+fn unread_stream(web: &Web, last_id: &str) -> TcpStream {
+    let request = format!("GET /api/news?all HTTP/1.1\r\nLast-Event-ID: {last_id}\r\n\r\n");
+    connect(web, &request)
 }
 
-/// A crowd that reads nothing asks for `items` of this size, while two streams read them all.
-fn crowd(items: usize, size: usize, query: impl Fn(usize) -> String) {
+/// A crowd that reads nothing starts at each of the first `starts` items, while others read all.
+fn crowd(items: usize, body: &str, starts: usize) {
     let files = getrlimit(Resource::Nofile);
     if files.maximum.is_some_and(|most| most < 4096) {
         return skip("a limit of 4,096 open files");
@@ -51,19 +52,25 @@ fn crowd(items: usize, size: usize, query: impl Fn(usize) -> String) {
     let _cores = hog();
     let (cluster, web) = start();
     let replica = &cluster.replicas[&1];
-    let item = |n: usize| json!({"headline": n.to_string(), "body": "x".repeat(size)});
+    let item = |n: usize| json!({"headline": n.to_string(), "body": body});
     let headlines: Vec<_> = (0..=items).map(|n| n.to_string()).collect();
     cluster.publish(&["--timeout=60s"], (0..items).map(item));
     let mut early = web.stream("all", "");
-    assert_eq!(early.headlines(items), headlines[..items]);
+    let mut ids = Vec::new();
+    for headline in &headlines[..items] {
+        ids.push(early.id.clone());
+        assert_eq!(early.headlines(1), [headline.as_str()]);
+    }
     let before = megabytes(replica, "VmRSS");
 
     let started = Instant::now();
     let mut sockets = Vec::new();
     while sockets.len() < CROWD {
-        // A replica searches for only so many starting points at once.
-        let group = (sockets.len()..).take(50);
-        let group: Vec<_> = group.map(|n| unread_stream(&web, &query(n))).collect();
+        // In groups, so that a replica with no budget fails before it fills the machine.
+        let group = (sockets.len()..).take(200);
+        let group: Vec<_> = group
+            .map(|n| unread_stream(&web, &ids[n % starts]))
+            .collect();
         for socket in &group {
             socket.peek(&mut [0]).unwrap();
         }
@@ -85,26 +92,56 @@ fn crowd(items: usize, size: usize, query: impl Fn(usize) -> String) {
         if now < before + 30 { Ok(now) } else { Err(now) }
     });
     eprintln!(
-        "items of {size} bytes: {before} MB before, {peak} at most, {after} after; opened in \
+        "{items} items: {before} MB before, {peak} at most, {after} after; opened in \
          {opened:?}, a new item in {live:?}, a late reader in {caught_up:?}"
     );
 }
 
 #[test]
 fn unread_streams_of_small_items_share_a_budget() {
-    crowd(3000, 3000, |_| "all".to_owned());
+    crowd(1000, &"x".repeat(5000), 1);
 }
 
 #[test]
 fn unread_streams_of_the_largest_items_share_a_budget() {
-    crowd(8, 1_000_000, |_| "all".to_owned());
+    crowd(8, &"x".repeat(1_000_000), 1);
 }
 
 /// Each stream stalls in the middle of another item, so that only closing it frees any memory.
 #[test]
 #[ignore = "a measurement, which takes minutes in a debug build"]
 fn unread_streams_of_different_items_share_a_budget() {
-    crowd(500, 500_000, |n| format!("last={}", n % 500 + 1));
+    crowd(500, &"x".repeat(1_000_000), 500);
+}
+
+#[test]
+fn a_spent_budget_closes_only_streams_stalled_in_a_large_item_and_costs_none_its_news() {
+    let _cores = hog();
+    let (cluster, web) = start();
+    // As JSON these are six times as long, so that a few spend the budget.
+    let large = |n| json!({"headline": n, "topic": "large", "body": "\u{1}".repeat(1_000_000)});
+    let small = |n| json!({"headline": n, "topic": "small", "body": "x".repeat(5000)});
+    let numbers = |count: usize| (0..count).map(|n| n.to_string());
+    cluster.publish(&["--timeout=60s"], numbers(16).map(large));
+    let mut reader = web.stream("all", "");
+    let ids: Vec<_> = (0..16)
+        .map(|_| (reader.id.clone(), reader.headlines(1)).0)
+        .collect();
+    let mut paused = web.stream("topic=small", "");
+    cluster.publish(&["--timeout=60s"], numbers(300).map(small));
+    assert!(reader.headlines(300).into_iter().eq(numbers(300)));
+
+    let sockets: Vec<_> = ids.iter().map(|id| unread_stream(&web, id)).collect();
+    for socket in &sockets {
+        socket.peek(&mut [0]).unwrap();
+    }
+    // Eight of them fit in half the budget.
+    eventually("streams to be closed", || {
+        let metrics = web.get("/metrics").1;
+        let is_left = |open| metrics.contains(&format!("\nrevenge_http_streams {open}\n"));
+        (2..=10).any(is_left).then_some(()).ok_or("more are open")
+    });
+    assert!(paused.headlines(300).into_iter().eq(numbers(300)));
 }
 
 #[test]

@@ -87,6 +87,8 @@ mod pipe {
 
     /// The most that Linux lets any user have, by default.
     const MAX_CAPACITY: usize = 1 << 20;
+    /// `room` is cautious, and must still let in all that a pipe of the usual size would hold.
+    const MIN_CAPACITY: usize = 256 << 10;
 
     /// `None` if the output is not a pipe.
     pub(super) fn room() -> Option<usize> {
@@ -103,7 +105,7 @@ mod pipe {
         let Ok(capacity) = fcntl_getpipe_size(stdout()) else {
             return false;
         };
-        let wanted = (4 * length).min(MAX_CAPACITY).max(length);
+        let wanted = (4 * length).clamp(MIN_CAPACITY, MAX_CAPACITY).max(length);
         let grown = [wanted, length.min(MAX_CAPACITY)]
             .into_iter()
             .any(|size| size > capacity && fcntl_setpipe_size(stdout(), size).is_ok());

@@ -24,8 +24,9 @@ use crate::{Ack, Client, Error, Source};
 const MAX_ITEMS: usize = 100_000;
 /// For all the bodies in hand together.
 const ROOM_BYTES: usize = 2 * MAX_DOCUMENT_BYTES;
-/// For the items of all those bodies in memory, and so for those of one.
-const ITEM_ROOM_BYTES: usize = 2 * MAX_DOCUMENT_BYTES;
+/// For the items of all those bodies in memory, and so for those of one. The most items that
+/// fit a body take about twice its size.
+const ITEM_ROOM_BYTES: usize = 3 * MAX_DOCUMENT_BYTES;
 /// Parsing takes a few times the size of an entry, whatever comes of it.
 const MAX_PARSERS: usize = 4;
 /// Enough unacked items to fill the source's batches.

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::Sink;
 use crate::cli::failure::{Failure, Outcome};
-use crate::protocol::journal::Heads;
+use crate::protocol::journal::{Heads, Position};
 
 /// How often it looks at a sink that is not known to have caught up,
 const PERIOD: Duration = Duration::from_millis(10);
@@ -71,7 +71,13 @@ impl Idle {
             }
             self.is_last_target = end.is_some();
         }
-        if !sink.has_read(self.target.get_or_insert(held)) {
+        // What only a replica that has since died held will not come.
+        let target = self.target.get_or_insert_with(|| held.clone());
+        let still_held = target.iter().map(|head| Position {
+            index: head.index.min(held.get(head.journal)),
+            ..head
+        });
+        if !sink.has_read(&still_held.collect()) {
             return Ok(false);
         }
         (self.target, self.quiet_since) = (None, Some(now));

@@ -3,9 +3,9 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use tokio::sync::{Notify, OwnedSemaphorePermit};
+use tokio::sync::Notify;
 
-use crate::budget::{Budget, Standing};
+use crate::budget::{Budget, Permit, Standing};
 use crate::protocol::sink::Sink;
 use crate::protocol::time::Now;
 
@@ -13,10 +13,8 @@ use crate::protocol::time::Now;
 enum Pull {
     Unwanted,
     Waiting,
-    Permitted(Option<OwnedSemaphorePermit>),
-    Open {
-        _permit: Option<OwnedSemaphorePermit>,
-    },
+    Permitted(Permit),
+    Open { _permit: Permit },
 }
 
 pub(super) struct Ration {
@@ -34,7 +32,7 @@ impl Ration {
         }
     }
 
-    pub(super) fn permit(&mut self, sink: &mut Sink, permit: Option<OwnedSemaphorePermit>) {
+    pub(super) fn permit(&mut self, sink: &mut Sink, permit: Permit) {
         self.pull = Pull::Permitted(permit);
         sink.inbox.may_pull = true;
     }
@@ -66,7 +64,7 @@ pub(super) async fn fetch_permits(
     budget: &Budget,
     wanted: &Notify,
     standing: impl Fn() -> Standing,
-    permit: impl Fn(Option<OwnedSemaphorePermit>),
+    permit: impl Fn(Permit),
 ) -> Infallible {
     loop {
         wanted.notified().await;

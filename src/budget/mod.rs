@@ -1,10 +1,15 @@
 //! One count of the memory that many sinks hold together.
 
+mod line;
+
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Notify;
+
+use self::line::Line;
+pub(crate) use self::line::Permit;
 
 /// What it costs a holder to keep something that others share.
 const HOLD_BYTES: usize = 128;
@@ -25,7 +30,7 @@ pub(crate) struct Budget {
     /// The number of holds on each value, by its address.
     holders: Mutex<HashMap<usize, usize>>,
     freed: Notify,
-    pulls: [Arc<Semaphore>; 2],
+    pulls: [Line; 2],
 }
 
 /// Keeps a value, and its bytes in the count. A value that many hold is counted once.
@@ -43,7 +48,7 @@ impl Budget {
             used: AtomicUsize::new(0),
             holders: Mutex::default(),
             freed: Notify::new(),
-            pulls: [(); 2].map(|()| Arc::new(Semaphore::new(OPEN_PULLS))),
+            pulls: [(); 2].map(|()| Line::new(OPEN_PULLS)),
         })
     }
 
@@ -75,9 +80,8 @@ impl Budget {
     }
 
     /// Waits in line until there is room. Keep the permit until the reply has come.
-    pub(crate) async fn permit_pull(&self, standing: Standing) -> Option<OwnedSemaphorePermit> {
-        let line = Arc::clone(&self.pulls[standing as usize]);
-        let permit = line.acquire_owned().await.ok();
+    pub(crate) async fn permit_pull(&self, standing: Standing) -> Permit {
+        let permit = self.pulls[standing as usize].acquire().await;
         loop {
             let freed = self.freed.notified();
             if self.has_room(standing) {

@@ -166,7 +166,7 @@ impl Source {
         let mut record = Record::new(item, now.wall).with_options(&options);
         record.stale = qos.lifespan.map(|lifespan| now.wall.plus(lifespan));
         record.offer_deadline(qos.deadline);
-        let bytes = record.encode();
+        let (story, bytes) = (record.story(), record.encode());
         if bytes.len() > MAX_RECORD_BYTES {
             return Err(Error::Rejected(format!(
                 "its size as it is sent is {}, over the limit of {MAX_RECORD_BYTES}",
@@ -183,7 +183,7 @@ impl Source {
         let mut state = shared.lock();
         state
             .machine
-            .publish(now, priority, bytes, Ticket { reply, lane, cost });
+            .publish(now, priority, story, bytes, Ticket { reply, lane, cost });
         state.deadline_at = qos.deadline.map(|period| now.steady + period);
         drop(state);
         shared.poke();

@@ -9,9 +9,10 @@ use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::election::{Algorithm, Vote, VoteKind};
 use crate::protocol::journal::{Heads, JournalId, MAX_INDEX, Position};
 use crate::protocol::message::{
-    Acked, Beacon, Join, JoinCause, Locate, Located, Message, Outcome, Pull, Pulled, RelayBeacon,
-    Renew, Selection, Stored, Submit, Took,
+    Acked, Beacon, Find, Found, Join, JoinCause, Locate, Located, Message, Outcome, Pull,
+    PullStories, Pulled, PulledStories, RelayBeacon, Renew, Selection, Stored, Submit, Took,
 };
+use crate::protocol::story::Story;
 use crate::protocol::time::WallTime;
 use crate::{Filter, Priority, Status};
 
@@ -42,7 +43,7 @@ impl Inventor {
     }
 
     pub(crate) fn message(&mut self) -> Message {
-        match self.rng.u8(..23) {
+        match self.rng.u8(..29) {
             0 => Message::Ping(self.junk()),
             1 => Message::Pong(self.junk()),
             2 => Message::Beacon(Arc::new(self.beacon())),
@@ -95,6 +96,26 @@ impl Inventor {
             19 => Message::Fetch(self.position()),
             20 => Message::Fetched(self.batch()),
             21 => Message::Offer(self.pulled()),
+            22 => Message::PullEmbargoed(self.pull()),
+            23 => Message::Find(Find {
+                story: self.number(),
+                embargoed: self.rng.bool(),
+            }),
+            24 => Message::Found(Found {
+                story: self.number(),
+                latest: self.rng.bool().then(|| self.batch()),
+            }),
+            25 => Message::Clock(self.time()),
+            26 => Message::PullStories(PullStories {
+                request: self.small(),
+                after: self.number(),
+            }),
+            27 => Message::PulledStories(PulledStories {
+                request: self.small(),
+                through: self.number(),
+                more: self.rng.bool(),
+                stories: self.few(Self::story),
+            }),
             _ => Message::Took(Took {
                 request: self.small(),
                 heads: self.heads(),
@@ -271,6 +292,19 @@ impl Inventor {
             request: self.small(),
             more: self.rng.bool(),
             batches: self.few(Self::batch),
+        }
+    }
+
+    fn story(&mut self) -> Story {
+        let mut story = Story::withdrawn(self.number(), self.small());
+        (story.latest.position, story.latest.digest) = (self.position(), self.number());
+        Story {
+            first_number: self.small(),
+            other_rank: self.number(),
+            embargo: Some(self.time()),
+            topics: self.few(Self::text),
+            record: self.junk(),
+            ..story
         }
     }
 

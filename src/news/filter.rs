@@ -1,6 +1,6 @@
 //! Matches items against a sink's content filter.
 
-use crate::{Filter, Item, Status};
+use crate::{Filter, Item};
 
 /// A [`Filter`] with its text folded to lower case once.
 #[derive(Clone, Debug)]
@@ -21,21 +21,20 @@ impl Matcher {
         self.0 == Filter::default()
     }
 
-    /// A withdrawal passes every filter: the sink may hold the story that it withdraws.
-    pub(crate) fn passes(&self, item: &Item) -> bool {
-        item.status != Status::Usable
-            || (item.priority >= self.0.min_priority
-                && item.trust >= self.0.min_trust
-                && self.passes_topics(&item.topics)
-                && self.passes_source(&item.source)
-                && self.passes_headline(&item.headline))
+    /// A correction follows its story, so the topics of earlier versions count too.
+    pub(crate) fn passes(&self, item: &Item, former_topics: &[String]) -> bool {
+        item.priority >= self.0.min_priority
+            && item.trust >= self.0.min_trust
+            && self.passes_topics(item.topics.iter().chain(former_topics))
+            && self.passes_source(&item.source)
+            && self.passes_headline(&item.headline)
     }
 
-    fn passes_topics(&self, topics: &[String]) -> bool {
+    fn passes_topics<'a>(&self, mut topics: impl Iterator<Item = &'a String>) -> bool {
         let wanted = &self.0.topics;
         wanted.is_empty()
             || wanted.iter().any(String::is_empty)
-            || topics.iter().any(|topic| {
+            || topics.any(|topic| {
                 let topic = fold_path(topic);
                 wanted.iter().any(|parent| is_within(&topic, parent))
             })
@@ -84,7 +83,7 @@ mod tests {
     fn passes(change: impl FnOnce(&mut Filter), item: &Item) -> bool {
         let mut filter = Filter::default();
         change(&mut filter);
-        Matcher::new(&filter).passes(item)
+        Matcher::new(&filter).passes(item, &[])
     }
 
     #[test]
@@ -119,17 +118,14 @@ mod tests {
     }
 
     #[test]
-    fn only_a_withdrawal_passes_source_priority_and_trust() {
+    fn source_priority_and_trust_must_all_fit() {
         let mut item = Item::new("x");
         item.source = "Desk".into();
         assert!(passes(|f| f.sources = vec!["desk".into()], &item));
         assert!(passes(|f| f.min_trust = 50, &item));
-        for (status, wanted) in [(Status::Usable, false), (Status::Withheld, true)] {
-            item.status = status;
-            assert_eq!(passes(|f| f.sources = vec!["other".into()], &item), wanted);
-            assert_eq!(passes(|f| f.min_trust = 51, &item), wanted);
-            assert_eq!(passes(|f| f.min_priority = Priority::Gold, &item), wanted);
-        }
+        assert!(!passes(|f| f.sources = vec!["other".into()], &item));
+        assert!(!passes(|f| f.min_trust = 51, &item));
+        assert!(!passes(|f| f.min_priority = Priority::Gold, &item));
     }
 
     proptest! {

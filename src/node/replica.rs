@@ -187,7 +187,7 @@ impl ReplicaNode {
                 biased;
                 () = &mut *stop => break,
                 Some(event) = disk.recv() => match event {
-                    DiskEvent::Synced(row) => replica.synced(row),
+                    DiskEvent::Synced(synced) => replica.synced(synced),
                     DiskEvent::Failed(error) => replica.write_failed(error),
                     DiskEvent::Damaged(damage) => replica.halt = Some(Halt::Damaged(damage)),
                 },

@@ -58,13 +58,23 @@ pub(crate) struct Entry {
     pub(crate) left_out: u32,
 }
 
-/// Why an entry comes without its record, if it does.
+/// Why an entry comes without its text, if it does. A version that is under embargo is `Superseded`,
+/// by its release, and has a record with its id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Fate {
     Whole,
     Withdrawn,
     Superseded,
     Expired,
+}
+
+/// What becomes of an entry when a batch is sifted.
+#[derive(Debug)]
+pub(crate) enum Sifted {
+    Kept,
+    LeftOut,
+    /// With another record, or none.
+    Replaced(Fate, Vec<u8>),
 }
 
 /// A stored item, with what its record says beside it.
@@ -82,6 +92,11 @@ impl Entry {
     pub(crate) fn rank(&self) -> u64 {
         let version = self.withdraws_through().unwrap_or(self.version);
         u64::from(version) * 2 + u64::from(self.status != Status::Usable)
+    }
+
+    /// Its text is kept from this sink.
+    pub(crate) fn is_under_embargo(&self) -> bool {
+        self.fate == Fate::Superseded && self.size > 0
     }
 
     /// For a withdrawal, the last version that it hides.
@@ -183,20 +198,30 @@ impl Batch {
         })
     }
 
-    /// Gives each entry a fate, or leaves it out for `None`. Copies nothing if nothing changes.
-    pub(crate) fn sift(
+    /// Copies nothing if every entry is kept.
+    pub(crate) fn sift<E>(
         self: &Arc<Self>,
-        mut judge: impl FnMut(&Entry, &[u8]) -> Option<Fate>,
-    ) -> Arc<Self> {
-        let fates: Vec<_> = self.iter().map(|(e, record)| judge(e, record)).collect();
-        let unchanged = |(entry, fate): (&Entry, &Option<Fate>)| *fate == Some(entry.fate);
-        if self.entries.iter().zip(&fates).all(unchanged) {
-            return Arc::clone(self);
+        mut judge: impl FnMut(&Entry, &[u8]) -> Result<Sifted, E>,
+    ) -> Result<Arc<Self>, E> {
+        let mut changed = Vec::new();
+        for (entry, record) in self.iter() {
+            match judge(entry, record)? {
+                Sifted::Kept => {}
+                sifted => changed.push((entry.index, sifted)),
+            }
         }
+        if changed.is_empty() {
+            return Ok(Arc::clone(self));
+        }
+        let mut changed = changed.into_iter().peekable();
         let (mut entries, mut records) = (Vec::new(), Vec::new());
-        for ((entry, record), fate) in self.iter().zip(fates) {
-            let Some(fate) = fate else { continue };
-            let kept = if fate == Fate::Whole { record } else { &[] };
+        for (entry, record) in self.iter() {
+            let sifted = changed.next_if(|(index, _)| *index == entry.index);
+            let (fate, kept) = match &sifted {
+                Some((_, Sifted::LeftOut)) => continue,
+                Some((_, Sifted::Replaced(fate, other))) => (*fate, &other[..]),
+                _ => (entry.fate, record),
+            };
             records.extend_from_slice(kept);
             entries.push(Entry {
                 fate,
@@ -204,11 +229,11 @@ impl Batch {
                 ..*entry
             });
         }
-        Arc::new(Self {
+        Ok(Arc::new(Self {
             entries,
             records: records.into(),
             after: self.after.clone(),
             ..**self
-        })
+        }))
     }
 }

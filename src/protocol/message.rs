@@ -14,6 +14,7 @@ use super::codec::{self, DecodeError};
 use super::election::{Algorithm, Vote};
 use super::journal::{Heads, MAX_INDEX, Position};
 use super::seal::Seal;
+use super::story::Story;
 use super::time::WallTime;
 use crate::{Filter, Priority};
 
@@ -66,6 +67,11 @@ pub(crate) enum Message {
     /// Asks for the latest version of a story.
     Find(Find),
     Found(Found),
+    /// To the peers: the sender's wall clock. An embargo ends by the clocks of a majority.
+    Clock(WallTime),
+    /// To a peer, after a gap: what became of the stories that were corrected or withdrawn?
+    PullStories(PullStories),
+    PulledStories(PulledStories),
 }
 
 /// A replica's sign of life, ten times a second.
@@ -266,6 +272,21 @@ pub(crate) struct Found {
     pub(crate) latest: Option<Arc<Batch>>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PullStories {
+    pub(crate) request: u32,
+    /// The `through` of the last answer of this run of the peer, or 0.
+    pub(crate) after: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PulledStories {
+    pub(crate) request: u32,
+    pub(crate) through: u64,
+    pub(crate) more: bool,
+    pub(crate) stories: Vec<Story>,
+}
+
 impl Submit {
     pub(crate) fn last(&self) -> u64 {
         self.first + self.sizes.len() as u64 - 1
@@ -325,7 +346,8 @@ impl Message {
             | Self::Located(Located { cursor: heads, .. }) => heads.is_sound(),
             Self::Copy(batch) | Self::Live(batch) | Self::Fetched(batch) => batch.is_sound(),
             Self::Found(found) => found.latest.iter().all(|batch| batch.is_sound()),
-            Self::Find(_) => true,
+            Self::PulledStories(reply) => reply.stories.iter().all(Story::is_sound),
+            Self::Find(_) | Self::Clock(_) | Self::PullStories(_) => true,
             Self::Pull(pull) | Self::PullEmbargoed(pull) => {
                 pull.cursor.is_sound() && pull.selection.iter().all(|s| sound(&s.filter))
             }
@@ -345,6 +367,7 @@ impl Message {
     pub(crate) fn priority(&self) -> Option<Priority> {
         match self {
             Self::Submit(submit) => Some(submit.priority),
+            Self::PulledStories(_) => Some(Priority::Basic),
             Self::Found(found) => found.latest.as_ref().map(|batch| batch.journal.priority()),
             Self::Copy(batch) | Self::Live(batch) | Self::Fetched(batch) => {
                 Some(batch.journal.priority())
@@ -364,6 +387,7 @@ impl Message {
                 beacon.heads.len() * 16 + beacon.troubles.iter().map(String::len).sum::<usize>()
             }
             Self::Submit(submit) => submit.weight(),
+            Self::PulledStories(reply) => reply.stories.iter().map(Story::weight).sum(),
             Self::Acked(acked) => (acked.after.len() + acked.outcomes.len()) * 16,
             Self::Copy(batch) | Self::Live(batch) | Self::Fetched(batch) => batch.weight(),
             Self::Pulled(pulled) | Self::Offer(pulled) => {

@@ -2,6 +2,7 @@
 
 pub(crate) mod address;
 pub(crate) mod batch;
+pub(crate) mod bloom;
 pub(crate) mod chronicle;
 pub(crate) mod codec;
 pub(crate) mod contacts;
@@ -29,5 +30,7 @@ mod session;
 pub(crate) mod sink;
 pub(crate) mod source;
 pub(crate) mod stash;
+pub(crate) mod story;
+mod story_order;
 pub(crate) mod survey;
 pub(crate) mod time;

@@ -2,8 +2,6 @@
 
 use super::fields::Field;
 
-/// Begins the name of each field that holds an option.
-pub(crate) const PREFIX: &str = "publish.";
 pub(crate) const FROM_FEED: &str = "publish.from-feed";
 pub(crate) const FORCE: &str = "publish.force";
 pub(crate) const IF_VERSION: &str = "publish.if-version";

@@ -1,6 +1,7 @@
 //! The kinds of source session. Each has ids of its own, so none can have sinks drop another's
 //! items as twins.
 
+use super::batch::Entry;
 use super::message::Submit;
 use super::record::short_hash;
 
@@ -11,6 +12,13 @@ const KIND: u64 = SEALED | PLAIN;
 /// Makes the id one of another vendor's writer.
 pub(crate) fn as_plain(id: u64) -> u64 {
     id & !KIND | PLAIN
+}
+
+/// Each reissue has a session of its own, the same at every replica that makes it. So sinks know
+/// two of them for twins.
+pub(crate) fn of_reissue(entry: &Entry) -> u64 {
+    let parts = [entry.story, entry.digest, entry.version.into()];
+    short_hash(blake3::hash(parts.map(u64::to_le_bytes).as_flattened())) & !KIND
 }
 
 pub(crate) fn is_plain(session: u64) -> bool {

@@ -138,7 +138,7 @@ impl History {
 
     pub(super) fn written(&mut self, writes: &[Write]) {
         for write in writes {
-            let Write::Row(_, batch) = write else {
+            let Write::Row(_, batch, _) = write else {
                 continue;
             };
             for entry in &batch.entries {

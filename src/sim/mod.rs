@@ -5,7 +5,7 @@
 
 mod acks;
 mod campaign;
-mod disk;
+pub(crate) mod disk;
 mod elections;
 mod engine;
 mod hard_cases;

@@ -214,7 +214,7 @@ impl World {
             .history
             .published(Origin::Source(id, self.nodes[id].run), item, &record);
         if let Some(Running::Source(source)) = &mut self.nodes[id].running {
-            source.publish(now, priority, record.encode(), ticket);
+            source.publish(now, priority, record.story(), record.encode(), ticket);
         }
         self.wake(id, self.time);
         ticket

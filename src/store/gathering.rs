@@ -68,11 +68,11 @@ impl Gathering {
 fn is_urgent(writes: &[Write]) -> bool {
     let mut bytes = 0;
     writes.iter().any(|write| match write {
-        Write::Row(_, batch) => {
+        Write::Row(_, batch, _) => {
             bytes += batch.weight();
             bytes >= ENOUGH_BYTES || batch.journal.priority() == Priority::Gold
         }
-        Write::Trim(..) | Write::Clock(_) => false,
+        _ => false,
     })
 }
 
@@ -96,7 +96,7 @@ mod tests {
             stored_at: batch.stored_at,
             kept_at: batch.stored_at,
         };
-        [Write::Row(label, Arc::new(batch))]
+        [Write::Row(label, Arc::new(batch), Vec::new())]
     }
 
     fn just_synced() -> (Gathering, Instant) {

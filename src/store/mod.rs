@@ -3,7 +3,9 @@
 //! `docs/operations.md` describes the format.
 
 mod backup;
+mod changes;
 mod gathering;
+mod migration;
 mod reader;
 mod schema;
 #[cfg(test)]
@@ -19,7 +21,7 @@ use std::time::SystemTime;
 
 use self::witness::{Recorder, Witness};
 use crate::private_file;
-use crate::protocol::replica::shelf::{Damage, Mark, Recovered};
+use crate::protocol::replica::shelf::{Damage, Mark, Recovered, Synced};
 use crate::protocol::time::WallTime;
 pub(crate) use backup::back_up;
 pub(crate) use reader::Reader;
@@ -80,8 +82,7 @@ impl From<rusqlite::Error> for StoreError {
 /// What the disk has to tell the replica.
 #[derive(Debug)]
 pub(crate) enum DiskEvent {
-    /// Everything up to this row is on disk.
-    Synced(u64),
+    Synced(Synced),
     /// The write will be tried again.
     Failed(String),
     Damaged(Damage),
@@ -125,7 +126,7 @@ impl Folder {
     ) -> Result<Store, StoreError> {
         let file = self.path.join(FILE);
         let last_run = Witness::read(&self.path)?;
-        let connection = schema::open_for_writing(&file)?;
+        let mut connection = schema::open_for_writing(&file)?;
         // A run that was killed may have left writes that were never synced, and we are about to
         // count them as on disk. The checkpoint also writes anew what a failed sync may have
         // dropped; it needs room, and reads must work without.
@@ -134,6 +135,7 @@ impl Folder {
             File::open(log)?.sync_all()?;
         }
         connection.execute_batch("PRAGMA wal_checkpoint").ok();
+        migration::migrate(&mut connection, &file, SystemTime::now().into())?;
         let reader = Reader::open(&file)?;
         let mut recovered = reader.recover()?;
         recovered.clock = recovered.clock.map(|newest| newest.max(last_run.clock));

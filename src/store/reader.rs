@@ -3,15 +3,18 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Params};
 use serde::de::DeserializeOwned;
 
 use super::StoreError;
-use super::schema::{self, Head, key, unseal};
-use crate::protocol::batch::Batch;
+use super::schema::{self, Head, LACKS_STORIES, MIGRATED_THROUGH, block_key, key, unseal};
+use crate::protocol::batch::{Batch, Fate, Sifted};
 use crate::protocol::journal::{Heads, Position};
+use crate::protocol::replica::index::{Index, MAX_FILTERS, SEGMENT_ITEMS, SegmentHeader};
 use crate::protocol::replica::shelf::{Damage, Label, Mark, Recovered, Shelf};
-use crate::protocol::replica::stories::{Stories, WINDOW};
+use crate::protocol::replica::stories::Stories;
+use crate::protocol::story::{Story, Version};
 
 pub(crate) struct Reader {
     pub(super) connection: Connection,
@@ -83,11 +86,22 @@ impl Reader {
         }
     }
 
-    /// The time that this takes does not grow beyond that for `WINDOW` items.
+    pub(super) fn state(&self, name: &str) -> Result<Option<u64>, StoreError> {
+        Ok(self
+            .all(("value", "FROM state WHERE name = ?"), [name])?
+            .pop())
+    }
+
+    /// Of a store of version 1: each story with the last version that is hidden.
+    pub(super) fn withdrawals(&self) -> Result<Vec<(u64, u32)>, StoreError> {
+        self.check_structure("withdrawals")?;
+        self.all(("withdrawal", "FROM withdrawals ORDER BY id"), [])
+    }
+
+    /// The time that this takes grows with the listed stories, and not with the others.
     pub(super) fn recover(&self) -> Result<Recovered, StoreError> {
         // No checksum shows a row that has dropped out, and nothing else refers to these.
         self.check_structure("floors")?;
-        self.check_structure("withdrawals")?;
         let (trimmed, end) = (self.trimmed()?, self.end()?);
         let floors: Heads = self
             .all(("position", "FROM floors"), [])?
@@ -104,59 +118,155 @@ impl Reader {
             below = key(label.journal.0).min(limit).checked_sub(1);
         }
 
-        let mut stories = Stories::default();
-        let withdrawals = ("withdrawal", "FROM withdrawals ORDER BY id");
-        self.each(withdrawals, [], |(story, through)| {
-            stories.withdraw(story, through)
-        })?;
-        let start = self.last_row_before(end.items.saturating_sub(WINDOW as u64), trimmed, end)?;
-        let recent = ("head", "FROM batches WHERE row > ? ORDER BY row");
-        self.each(recent, [key(start)], |head: Head| {
-            stories.note_batch(&head.batch)
-        })?;
-        Ok(Recovered {
+        let mut recovered = Recovered {
             heads,
             floors,
             trimmed,
             end,
             clock: self.newest()?.map(|label| label.kept_at),
-            stories,
-        })
+            ..Recovered::default()
+        };
+        if schema::version(&self.connection)? > 1 {
+            self.check_structure("state")?;
+            recovered.lacks_stories = self.state(LACKS_STORIES)?.is_some();
+            recovered.stories = self.recover_stories(
+                trimmed.row,
+                self.state(MIGRATED_THROUGH)?.unwrap_or(end.row),
+            )?;
+        }
+        Ok(recovered)
     }
 
-    /// The last row by which the store had taken no more than this many items.
-    fn last_row_before(&self, items: u64, trimmed: Mark, end: Mark) -> Result<u64, StoreError> {
-        let (mut low, mut high) = (trimmed.row, end.row);
-        while low < high {
-            let middle = low + (high - low).div_ceil(2);
-            match self.label("WHERE row = ?", [key(middle)])? {
-                Some(label) if label.mark.items <= items => low = middle,
-                Some(_) => high = middle - 1,
-                None => return Err(missing(middle).into()),
+    fn recover_stories(&self, trimmed_row: u64, last_row: u64) -> Result<Stories, StoreError> {
+        let mut segments: Vec<SegmentHeader> =
+            self.all(("header", "FROM segments ORDER BY last_row"), [])?;
+        if !segments.is_sorted_by(|a, b| a.last_row == b.base_row)
+            || segments
+                .first()
+                .is_some_and(|first| first.base_row > trimmed_row)
+        {
+            return Err(Damage("a segment of its index is missing".to_owned()).into());
+        }
+        for header in segments.iter_mut().rev().take(MAX_FILTERS) {
+            let filter = self.all(
+                ("filter", "FROM segments WHERE last_row = ?"),
+                [key(header.last_row)],
+            )?;
+            header.filter = filter.into_iter().next().flatten();
+        }
+        let mut stories = Stories::default();
+        stories.index = Index::new(SEGMENT_ITEMS, segments, trimmed_row);
+        let newest = (
+            "head",
+            "FROM batches WHERE row > ? AND row <= ? ORDER BY row",
+        );
+        self.each(
+            newest,
+            [key(stories.index.base_row()), key(last_row)],
+            |head: Head| stories.index.add_row(head.row, &head.batch.entries),
+        )?;
+        self.check_structure("stories")?;
+        let mut statement = self
+            .connection
+            .prepare("SELECT story, change, state FROM stories")?;
+        let mut rows = statement.query([])?;
+        while let Some(row) = rows.next()? {
+            let (change, story) = unseal_story(row)?;
+            stories.recover(change, &story);
+        }
+        Ok(stories)
+    }
+
+    /// Reads the values that only a lookup would.
+    pub(super) fn check_lookups(&self) -> Result<(), StoreError> {
+        if schema::version(&self.connection)? > 1 {
+            for query in [
+                ("version", "FROM versions"),
+                ("slots", "FROM blocks"),
+                ("record", "FROM stories WHERE record NOT NULL"),
+            ] {
+                self.each(query, [], |()| {})?;
             }
         }
-        Ok(low)
+        Ok(())
     }
 
-    fn read_batch(&self, number: u64) -> Result<Batch, StoreError> {
-        let query = "SELECT head, records FROM batches WHERE row = ?";
-        let mut statement = self.connection.prepare_cached(query)?;
-        let mut rows = statement.query([key(number)])?;
-        let row = rows.next()?.ok_or_else(|| missing(number))?;
-        let head: Head = unseal(row, "head")?;
-        let batch = Batch {
-            records: row.get::<_, Vec<u8>>("records")?.into(),
-            ..head.batch
+    fn read_story(&self, condition: &str, value: u64) -> Result<Option<(u64, Story)>, StoreError> {
+        let query =
+            format!("SELECT story, change, state, record FROM stories WHERE {condition} LIMIT 1");
+        let mut statement = self.connection.prepare_cached(&query)?;
+        let mut rows = statement.query([key(value)])?;
+        let Some(row) = rows.next()? else {
+            return Ok(None);
         };
-        let checksum = crc32fast::hash(&batch.records);
-        if head.row != number || head.records_checksum != checksum || !batch.is_sound() {
-            return Err(Damage(format!("row {number} fails its checksum")).into());
+        let (change, mut story) = unseal_story(row)?;
+        if row.get_ref("record")? != ValueRef::Null {
+            story.record = unseal(row, "record")?;
         }
-        Ok(batch)
+        Ok(Some((change, story)))
     }
 }
 
+fn unseal_story(row: &rusqlite::Row<'_>) -> Result<(u64, Story), StoreError> {
+    let (change, story): (u64, Story) = unseal(row, "state")?;
+    match (row.get("story")?, row.get("change")?) == (key(story.key), key(change)) {
+        true => Ok((change, story)),
+        false => Err(Damage("a story is wrongly indexed".to_owned()).into()),
+    }
+}
+
+/// With zeros where text was erased.
+pub(super) fn read_stored(connection: &Connection, number: u64) -> Result<Batch, StoreError> {
+    let mut statement =
+        connection.prepare_cached("SELECT head, records FROM batches WHERE row = ?")?;
+    let mut rows = statement.query([key(number)])?;
+    let row = rows.next()?.ok_or_else(|| missing(number))?;
+    let head: Head = unseal(row, "head")?;
+    let batch = Batch {
+        records: row.get::<_, Vec<u8>>("records")?.into(),
+        ..head.batch
+    };
+    let checksum = crc32fast::hash(&batch.records);
+    if head.row != number || head.records_checksum != checksum || !batch.is_sound() {
+        return Err(Damage(format!("row {number} fails its checksum")).into());
+    }
+    Ok(batch)
+}
+
 impl Shelf for Reader {
+    fn story(&self, key: u64) -> Result<Option<Story>, Damage> {
+        let found = self.read_story("story = ?", key).map_err(damage)?;
+        Ok(found.map(|(_, story)| story))
+    }
+
+    fn story_after(&self, change: u64) -> Result<Option<(u64, Story)>, Damage> {
+        self.read_story("change > ? ORDER BY change", change)
+            .map_err(damage)
+    }
+
+    fn versions(&self, story: u64, digest: Option<u64>) -> Result<Vec<Version>, Damage> {
+        let versions = match digest {
+            Some(digest) => self.all(
+                ("version", "FROM versions WHERE story = ? AND digest = ?"),
+                [key(story), key(digest)],
+            ),
+            None => self.all(("version", "FROM versions WHERE story = ?"), [key(story)]),
+        };
+        versions.map_err(damage)
+    }
+
+    fn index_block(&self, segment: u64, block: u32) -> Result<Vec<u64>, Damage> {
+        let id = block_key(segment, block);
+        match self
+            .all::<(i64, _)>(("slots", "FROM blocks WHERE block = ?"), [id])
+            .map_err(damage)?
+            .pop()
+        {
+            Some((found, slots)) if found == id => Ok(slots),
+            _ => Err(Damage("a block of its index is missing".to_owned())),
+        }
+    }
+
     fn find(&self, position: Position) -> Result<Option<Label>, Damage> {
         let condition = "WHERE journal = ? AND last >= ? ORDER BY last";
         self.label(condition, [key(position.journal.0), key(position.index)])
@@ -164,7 +274,13 @@ impl Shelf for Reader {
     }
 
     fn load(&self, row: u64) -> Result<Arc<Batch>, Damage> {
-        self.read_batch(row).map(Arc::new).map_err(damage)
+        let stored = Arc::new(read_stored(&self.connection, row).map_err(damage)?);
+        stored.sift(|entry, zeros| {
+            Ok(match entry.fate == Fate::Whole || zeros.is_empty() {
+                true => Sifted::Kept,
+                false => Sifted::Replaced(entry.fate, Vec::new()),
+            })
+        })
     }
 
     fn labels_after(&self, row: u64, limit: usize) -> Result<Vec<Label>, Damage> {

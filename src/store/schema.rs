@@ -11,9 +11,10 @@ use super::StoreError;
 use crate::private_file;
 use crate::protocol::batch::Batch;
 use crate::protocol::codec;
+use crate::protocol::replica::index::MAX_BLOCKS;
 use crate::protocol::replica::shelf::{Damage, Mark};
 
-pub(super) const VERSION: i32 = 1;
+pub(super) const VERSION: i32 = 2;
 /// "RVNG".
 const APPLICATION_ID: i32 = 0x5256_4e47;
 
@@ -28,8 +29,28 @@ const TABLES: &str = "
         label BLOB NOT NULL, head BLOB NOT NULL, records BLOB NOT NULL);
     CREATE INDEX by_position ON batches (journal, last);
     CREATE TABLE floors (journal INTEGER PRIMARY KEY, position BLOB NOT NULL);
-    CREATE TABLE withdrawals (id INTEGER PRIMARY KEY, withdrawal BLOB NOT NULL);
     CREATE TABLE trimmed (mark BLOB NOT NULL);";
+
+/// Those that version 1 lacks.
+const TABLES_OF_VERSION_2: &str = "
+    CREATE TABLE stories (
+        story INTEGER PRIMARY KEY, change INTEGER NOT NULL, state BLOB NOT NULL,
+        padding BLOB, record BLOB);
+    CREATE UNIQUE INDEX by_change ON stories (change);
+    CREATE TABLE versions (
+        story INTEGER, digest INTEGER, row INTEGER, version BLOB NOT NULL,
+        PRIMARY KEY (story, digest, row)) WITHOUT ROWID;
+    CREATE INDEX by_row ON versions (row);
+    CREATE TABLE segments (last_row INTEGER PRIMARY KEY, header BLOB NOT NULL, filter BLOB NOT NULL);
+    CREATE TABLE blocks (block INTEGER PRIMARY KEY, slots BLOB NOT NULL);
+    CREATE TABLE state (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;";
+
+/// In `state` while it is so. See `Recovered::lacks_stories`.
+pub(super) const LACKS_STORIES: &str = "lacks stories";
+/// In `state` during the migration from version 1: the last row whose stories are known.
+pub(super) const MIGRATED_THROUGH: &str = "migrated through";
+/// Large pages keep the number of system calls for a full batch low.
+pub(super) const PAGE_BYTES: usize = 16_384;
 
 /// A batch without its records, which is all that starting up reads.
 #[derive(Serialize, Deserialize)]
@@ -47,9 +68,9 @@ pub(super) fn open_for_writing(file: &Path) -> Result<Connection, StoreError> {
     if !is_new {
         check_version(&connection)?;
     }
-    // Large pages keep the number of system calls for a full batch low.
+    connection.pragma_update(None, "page_size", PAGE_BYTES as u32)?;
     connection.execute_batch(
-        "PRAGMA page_size = 16384;
+        "PRAGMA secure_delete = ON;
          PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;
          PRAGMA fullfsync = ON;
@@ -60,14 +81,20 @@ pub(super) fn open_for_writing(file: &Path) -> Result<Connection, StoreError> {
         let transaction = connection.transaction()?;
         transaction.execute_batch(TABLES)?;
         transaction.execute("INSERT INTO trimmed VALUES (?)", [seal(&Mark::default())])?;
-        transaction.execute_batch(&format!(
-            "CREATE VIEW revenge AS SELECT {VERSION} AS version"
-        ))?;
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-        transaction.pragma_update(None, "user_version", VERSION)?;
+        raise_to_version_2(&transaction)?;
         transaction.commit()?;
     }
     Ok(connection)
+}
+
+pub(super) fn raise_to_version_2(transaction: &Connection) -> rusqlite::Result<()> {
+    transaction.execute_batch(TABLES_OF_VERSION_2)?;
+    transaction.execute_batch("DROP VIEW IF EXISTS revenge; CREATE VIEW revenge AS SELECT 2 AS version; PRAGMA user_version = 2")
+}
+
+pub(super) fn version(connection: &Connection) -> rusqlite::Result<i32> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
 }
 
 /// For the process that also writes the file.
@@ -123,9 +150,11 @@ fn check_version(connection: &Connection) -> Result<(), StoreError> {
     let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
     // The header has no checksum. This view tells a flipped bit there from a store that is not ours.
     let copy = || connection.query_row("SELECT version FROM revenge", [], |row| row.get(0));
-    match (pragma("application_id")?, pragma("user_version")?) {
-        (APPLICATION_ID, VERSION) => Ok(()),
-        _ if copy() == Ok(VERSION) => Err(Damage("its header has changed".to_owned()).into()),
+    match (pragma("application_id")?, version(connection)?) {
+        (APPLICATION_ID, known @ 1..=VERSION) if copy() == Ok(known) => Ok(()),
+        _ if matches!(copy(), Ok(1..=VERSION)) => {
+            Err(Damage("its header has changed".to_owned()).into())
+        }
         (APPLICATION_ID, newer) if newer > VERSION => Err(StoreError::Newer {
             file: super::FILE,
             found: newer.into(),
@@ -158,6 +187,10 @@ pub(super) fn unseal_bytes<T: DeserializeOwned>(sealed: &[u8]) -> Option<T> {
     let (bytes, checksum) = sealed.split_last_chunk()?;
     let is_intact = crc32fast::hash(bytes).to_le_bytes() == *checksum;
     is_intact.then(|| codec::decode(bytes).ok())?
+}
+
+pub(super) fn block_key(segment: u64, block: u32) -> i64 {
+    key(segment * MAX_BLOCKS as u64 + u64::from(block))
 }
 
 /// SQLite's integers are signed.

@@ -9,7 +9,8 @@ use super::{DiskEvent, FILE, Folder, Store, StoreError, back_up, schema, verify}
 use crate::Status;
 use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::journal::{Heads, JournalId};
-use crate::protocol::replica::shelf::{Label, Mark, Shelf, Write};
+use crate::protocol::replica::shelf::{Label, Mark, Shelf, StoryChange, Write};
+use crate::protocol::story::Story;
 use crate::protocol::time::WallTime;
 
 /// Rows take turns between two journals, with an item each. Row 3 cancels the story of row 2.
@@ -52,12 +53,25 @@ fn row(row: u64) -> (Label, Arc<Batch>) {
     (label, Arc::new(batch))
 }
 
+fn changes(label: &Label, batch: &Batch) -> Vec<StoryChange> {
+    let story = Arc::new(Story::of(WallTime(0), batch, &batch.entries[0], &[]));
+    let versions = vec![(label.mark.row, story.latest)];
+    Vec::from_iter(story.is_canceled().then_some(StoryChange {
+        change: 1,
+        story,
+        versions,
+    }))
+}
+
 fn heads(rows: &[u64]) -> Heads {
     rows.iter().map(|&number| row(number).0.end()).collect()
 }
 
 fn rows(numbers: impl IntoIterator<Item = u64>) -> Vec<Write> {
-    let write = |(label, batch)| Write::Row(label, batch);
+    let write = |(label, batch): (Label, Arc<Batch>)| {
+        let changes = changes(&label, &batch);
+        Write::Row(label, batch, changes)
+    };
     numbers.into_iter().map(row).map(write).collect()
 }
 
@@ -142,7 +156,9 @@ fn read(path: &Path) -> Result<Contents, StoreError> {
             heads: recovered.heads.clone(),
             floors: recovered.floors.clone(),
             marks: [recovered.trimmed, recovered.end],
-            row_2_is_withdrawn: recovered.stories.is_withdrawn(&row(2).1.entries[0]),
+            row_2_is_withdrawn: reader
+                .story(2)?
+                .is_some_and(|story| story.withdraws(&row(2).1.entries[0])),
             rows,
         })
     })

@@ -97,6 +97,7 @@ pub(super) fn inspect<T>(
 
 pub(super) fn verify_all(reader: &Reader) -> Result<Verified, StoreError> {
     reader.check_structure("1")?;
+    reader.check_lookups()?;
     let recovered = {
         let _snapshot = reader.connection.unchecked_transaction()?;
         reader.recover()?

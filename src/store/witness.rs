@@ -126,9 +126,9 @@ impl Recorder {
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         for write in writes {
             match write {
-                Write::Row(label, _) => (latest.end, latest.clock) = (label.mark, label.kept_at),
+                Write::Row(label, ..) => (latest.end, latest.clock) = (label.mark, label.kept_at),
                 Write::Clock(reading) => latest.clock = *reading,
-                Write::Trim(..) => {}
+                _ => {}
             }
         }
         self.changed.try_send(()).ok();

@@ -5,19 +5,17 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use rusqlite::{Connection, Transaction, params};
+use rusqlite::Connection;
 
 use super::gathering::Gathering;
-use super::schema::{Head, key, seal};
 use super::witness::Recorder;
-use super::{DiskEvent, StoreError};
-use crate::protocol::batch::Batch;
-use crate::protocol::journal::Heads;
-use crate::protocol::replica::shelf::{Label, Mark, Write};
-use crate::protocol::replica::stories::MAX_WITHDRAWALS;
+use super::{DiskEvent, StoreError, changes};
+use crate::protocol::replica::shelf::{Synced, Write};
 
 const RETRY: Duration = Duration::from_millis(250);
+/// So that steady retention costs one more checkpoint a second, and no more.
+const EMPTY_LOG_DELAY: Duration = Duration::from_secs(1);
+const READER_TIMEOUT: Duration = Duration::from_millis(5);
 
 /// The replica bounds what is on its way.
 pub(crate) struct Writer {
@@ -61,8 +59,21 @@ fn run(
     recorder: &Recorder,
     report: impl Fn(DiskEvent),
 ) {
-    let (mut last_row, mut gathering) = (0, Gathering::default());
-    while let Ok(mut writes) = queue.recv() {
+    let (mut synced, mut gathering) = (Synced::default(), Gathering::default());
+    // The last run may have been killed before it could empty its log.
+    let mut empty_log_at = Some(Instant::now());
+    loop {
+        if empty_log_at.is_some_and(|at| at <= Instant::now()) {
+            empty_log_at = (!empty_log(&connection)).then(|| Instant::now() + EMPTY_LOG_DELAY);
+        }
+        let wait = empty_log_at.map_or(Duration::MAX, |at| {
+            at.saturating_duration_since(Instant::now())
+        });
+        let mut writes = match queue.recv_timeout(wait) {
+            Ok(writes) => writes,
+            Err(RecvTimeoutError::Timeout) => continue,
+            Err(RecvTimeoutError::Disconnected) => return,
+        };
         gathering.gather(&mut writes, queue);
         // A failed transaction is rolled back whole, and its pages are written anew the next
         // time. So no later sync can pass off what an earlier one lost.
@@ -80,68 +91,39 @@ fn run(
                 }
             }
         }
-        for write in &writes {
-            if let Write::Row(label, _) = write {
-                last_row = label.mark.row;
-            }
-        }
-        report(DiskEvent::Synced(last_row));
+        writes.iter().for_each(|write| synced.add(write));
+        report(DiskEvent::Synced(synced));
         recorder.record(&writes);
+        if writes.iter().any(removes_text) {
+            empty_log_at.get_or_insert(Instant::now() + EMPTY_LOG_DELAY);
+        }
     }
 }
 
 fn commit(connection: &mut Connection, writes: &[Write]) -> Result<(), StoreError> {
     let transaction = connection.transaction()?;
-    for write in writes {
-        match write {
-            Write::Row(label, batch) => insert(&transaction, label, batch)?,
-            Write::Trim(mark, floors) => trim(&transaction, mark, floors)?,
-            Write::Clock(_) => {}
-        }
-    }
+    writes
+        .iter()
+        .try_for_each(|write| changes::apply(&transaction, write))?;
     Ok(transaction.commit()?)
 }
 
-fn insert(transaction: &Transaction<'_>, label: &Label, batch: &Batch) -> rusqlite::Result<()> {
-    let head = Head {
-        row: label.mark.row,
-        records_checksum: crc32fast::hash(&batch.records),
-        batch: Batch {
-            records: Bytes::new(),
-            ..batch.clone()
-        },
-    };
-    let (row, journal, last) = (key(label.mark.row), key(batch.journal.0), key(batch.last));
-    transaction
-        .prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?)")?
-        .execute(params![
-            row,
-            journal,
-            last,
-            seal(label),
-            seal(&head),
-            &batch.records[..]
-        ])?;
-    for entry in &batch.entries {
-        if let Some(through) = entry.withdraws_through() {
-            transaction
-                .prepare_cached("INSERT INTO withdrawals (withdrawal) VALUES (?)")?
-                .execute([seal(&(entry.story, through))])?;
-            transaction
-                .prepare_cached("DELETE FROM withdrawals WHERE id <= ?")?
-                .execute([transaction.last_insert_rowid() - key(MAX_WITHDRAWALS as u64)])?;
-        }
-    }
-    Ok(())
+fn removes_text(write: &Write) -> bool {
+    matches!(write, Write::Trim(..))
+        || write
+            .changes()
+            .iter()
+            .any(|change| change.story.is_canceled())
 }
 
-fn trim(transaction: &Transaction<'_>, mark: &Mark, floors: &Heads) -> rusqlite::Result<()> {
-    transaction.execute("DELETE FROM batches WHERE row <= ?", [key(mark.row)])?;
-    transaction.execute("UPDATE trimmed SET mark = ?", [seal(mark)])?;
-    for floor in floors.iter() {
-        transaction
-            .prepare_cached("INSERT OR REPLACE INTO floors VALUES (?, ?)")?
-            .execute(params![key(floor.journal.0), seal(&floor)])?;
-    }
-    Ok(())
+/// Until this succeeds, removed text is still in the log or the file. A backup that is under way
+/// keeps it from succeeding, and must not hold up the acks.
+fn empty_log(connection: &Connection) -> bool {
+    let checkpoint = || {
+        connection.busy_timeout(READER_TIMEOUT)?;
+        let is_busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+        connection.busy_timeout(Duration::from_secs(5))?;
+        is_busy
+    };
+    checkpoint() == Ok(false)
 }

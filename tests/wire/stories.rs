@@ -107,7 +107,7 @@ fn withdrawn_text_is_served_to_no_one_in_any_domain_and_a_hold_can_be_lifted() {
 #[test]
 fn an_embargo_and_a_withdrawal_are_plain_to_see() {
     let cluster = Cluster::start(1, &[]);
-    let sink = cluster.spawn(&["sub", "--count", "2"]);
+    let sink = cluster.spawn(&["sub", "--embargoed", "--count", "2"]);
     sink.await_told("listening");
     cluster.run(&[
         "pub",
@@ -122,8 +122,9 @@ fn an_embargo_and_a_withdrawal_are_plain_to_see() {
     cluster.run(&["pub", "--cancel", "results", "--headline", "Sent in error"]);
     let lines = sink.exits(0).lines();
     cluster
-        .run(&["pub", "--withhold", "typo"])
-        .assert_told("knew no story \"typo\"");
+        .spawn(&["pub", "--withhold", "typo"])
+        .exits(1)
+        .assert_told("\"typo\" is unknown");
     assert!(
         lines[0].ends_with("basic  EMBARGOED until 2099-01-31T09:00:00Z: Results"),
         "{lines:?}"

@@ -2,6 +2,7 @@
 
 use dust_dds::infrastructure::type_support::DdsType;
 
+use crate::protocol::fields::Field;
 use crate::protocol::plain;
 
 #[derive(DdsType)]
@@ -43,7 +44,7 @@ struct Extra {
 impl From<plain::Delivery> for Delivery {
     fn from(delivery: plain::Delivery) -> Self {
         let news = delivery.item;
-        let extra = |plain::Extra { name, text }| Extra { name, text };
+        let extra = |Field { name, text }| Extra { name, text };
         Self {
             replica: delivery.replica,
             journal: delivery.place.journal.0,

@@ -13,8 +13,9 @@ use crate::protocol::journal::{Heads, MAX_INDEX};
 use crate::protocol::message::{Acked, Beacon, Message, Outcome, Submit};
 use crate::protocol::record::Record;
 use crate::protocol::session::as_plain;
+use crate::protocol::story_order::{Place, StoryOrder};
 use crate::protocol::time::{Moment, Now};
-use crate::{Item, Priority};
+use crate::{Item, Priority, PublishOptions};
 
 /// How long the first in line leaves an item to the coordinator. Each next waits `STAGGER` more.
 const GRACE: Duration = Duration::from_millis(1500);
@@ -40,6 +41,7 @@ struct Held {
     record: Vec<u8>,
     at: Moment,
     attempts: u32,
+    waits_for: Option<Place>,
 }
 
 /// One priority of one writer.
@@ -58,6 +60,7 @@ struct Lane {
 #[derive(Debug, Default)]
 struct Writer {
     lanes: [Lane; 3],
+    order: StoryOrder,
     /// The number of the first sample that we heard, and when.
     first: Option<(u64, Moment)>,
     early_acks: BTreeSet<u64>,
@@ -83,13 +86,17 @@ impl Intake {
 
     /// Takes a sample, or the reason why it could not be decoded.
     pub(crate) fn hear(&mut self, now: Now, guid: Guid, number: u64, news: Result<News, String>) {
-        let mut item = match news {
-            Ok(news) => Item::from(news),
-            Err(cause) => {
-                let reason = format!("it is not a News of news.idl, in UTF-8: {cause}");
-                return self.turn_away(failure(guid, number, "", AckOutcome::Refused, reason));
-            }
-        };
+        let id = news
+            .as_ref()
+            .map_or_else(|_| String::new(), |news| news.id.clone());
+        let news = news.map_err(|cause| format!("it is not a News of news.idl, in UTF-8: {cause}"));
+        let (mut item, options) =
+            match news.and_then(|news| <(Item, _)>::try_from(news).map_err(|e| e.to_string())) {
+                Ok(converted) => converted,
+                Err(reason) => {
+                    return self.turn_away(failure(guid, number, &id, AckOutcome::Refused, reason));
+                }
+            };
         if item.id.is_empty() {
             item.id = format!("urn:revenge:{:032x}:{number}", u128::from_be_bytes(guid));
         }
@@ -106,7 +113,7 @@ impl Intake {
         };
         match obstacle {
             Some((outcome, why)) => self.turn_away(failure(guid, number, &item.id, outcome, why)),
-            None => self.hold(now, guid, number, item),
+            None => self.hold(now, guid, number, item, &options),
         }
     }
 
@@ -127,24 +134,30 @@ impl Intake {
         Some(writer)
     }
 
-    fn hold(&mut self, now: Now, guid: Guid, number: u64, item: Item) {
+    fn hold(&mut self, now: Now, guid: Guid, number: u64, item: Item, options: &PublishOptions) {
         let Some(writer) = self.writers.get_mut(&guid) else {
             return;
         };
         writer.first.get_or_insert((number, now.steady));
-        let lane = &mut writer.lanes[item.priority.lane()];
-        if writer.early_acks.remove(&number) || lane.held.contains_key(&number) {
+        let lane = item.priority.lane();
+        let is_held = |(lane, number): Place| writer.lanes[lane].held.contains_key(&number);
+        if writer.early_acks.remove(&number) || is_held((lane, number)) {
             return;
         }
-        let record = Record::new(item, now.wall);
+        let record = Record::new(item, now.wall).with_options(options);
+        let waits_for = writer
+            .order
+            .follow(record.story(), (lane, number), is_held)
+            .filter(|&(_, earlier)| earlier < number);
         let held = Held {
             record: record.encode(),
             id: record.id,
             at: now.steady,
             attempts: 0,
+            waits_for,
         };
         self.held_bytes += held.weight();
-        lane.held.insert(number, held);
+        writer.lanes[lane].held.insert(number, held);
     }
 
     /// Takes an ack that another replica published.
@@ -171,17 +184,28 @@ impl Intake {
     /// Takes an answer of our own replica.
     pub(crate) fn handle(&mut self, message: &Message) {
         for (&guid, writer) in &mut self.writers {
-            for lane in &mut writer.lanes {
-                let session = lane.round.front().map(|submit| submit.session);
-                match message {
-                    Message::Acked(acked) if session == Some(acked.session) => {
+            let session = |lane: &Lane| lane.round.front().map(|submit| submit.session);
+            match message {
+                Message::Acked(acked) => {
+                    for lane in writer
+                        .lanes
+                        .iter_mut()
+                        .filter(|lane| session(lane) == Some(acked.session))
+                    {
                         self.held_bytes -= lane.land(guid, acked, &mut self.acks);
                     }
-                    Message::Orphaned(orphan) if session == Some(*orphan) => {
+                }
+                Message::Orphaned(orphan)
+                    if writer
+                        .lanes
+                        .iter()
+                        .any(|lane| session(lane) == Some(*orphan)) =>
+                {
+                    for lane in &mut writer.lanes {
                         lane.after = Heads::default();
                     }
-                    _ => {}
                 }
+                _ => {}
             }
         }
     }
@@ -201,6 +225,15 @@ impl Intake {
                 true => LATECOMER_WAIT,
             };
             for priority in Priority::DESCENDING {
+                let after = writer
+                    .lanes
+                    .iter()
+                    .flat_map(|lane| lane.after.iter())
+                    .collect();
+                let oldest = writer
+                    .lanes
+                    .each_ref()
+                    .map(|lane| lane.held.keys().next().copied().unwrap_or(u64::MAX));
                 let lane = &mut writer.lanes[priority.lane()];
                 while let Some(oldest) = lane.held.first_entry()
                     && now.since(oldest.get().at) > HOLD
@@ -217,10 +250,10 @@ impl Intake {
                 });
                 let is_fresh = beacon.writable && lane.is_due(now, patience);
                 if is_fresh {
-                    lane.board(now, guid, priority, is_sole_submitter);
+                    lane.board(now, guid, priority, is_sole_submitter, oldest);
                 }
                 if is_fresh || now.since(lane.sent_at) >= RESEND {
-                    lane.send(now, &mut self.submits);
+                    lane.send(now, &after, &mut self.submits);
                 }
             }
         }
@@ -257,8 +290,15 @@ impl Lane {
             })
     }
 
-    /// Makes a round of the oldest items.
-    fn board(&mut self, now: Now, writer: Guid, priority: Priority, is_sole_submitter: bool) {
+    /// Makes a round of the oldest items. `unsettled` is the lowest number that each priority holds.
+    fn board(
+        &mut self,
+        now: Now,
+        writer: Guid,
+        priority: Priority,
+        is_sole_submitter: bool,
+        unsettled: [u64; 3],
+    ) {
         let Some((&first, oldest)) = self.held.first_key_value() else {
             return;
         };
@@ -272,7 +312,14 @@ impl Lane {
             );
             (session, end) = (session ^ salt, self.highest);
         }
-        let mut waiting = self.held.range_mut(first..=end).peekable();
+        let mut waiting = self
+            .held
+            .range_mut(first..=end)
+            .take_while(|(_, held)| {
+                held.waits_for
+                    .is_none_or(|(lane, number)| number < unsettled[lane])
+            })
+            .peekable();
         let mut bytes = 0;
         while bytes < ROUND_BYTES
             && self.round.len() < ROUND_BATCHES
@@ -307,12 +354,12 @@ impl Lane {
         }
     }
 
-    fn send(&mut self, now: Now, out: &mut Vec<Submit>) {
+    fn send(&mut self, now: Now, after: &Heads, out: &mut Vec<Submit>) {
         self.sent_at = now.steady;
         let settled = self.round.front().map_or(0, |submit| submit.first - 1);
         out.extend(self.round.iter().map(|submit| Submit {
             settled,
-            after: self.after.clone(),
+            after: after.clone(),
             ..submit.clone()
         }));
     }

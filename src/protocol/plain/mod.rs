@@ -10,19 +10,26 @@ use serde::{Deserialize, Serialize};
 
 use super::address::ReplicaId;
 use super::batch::{Batch, Fate, Opened};
+use super::fields::{self, EXTRAS, Field, is_item_field};
 use super::journal::{Heads, Position};
 use super::message;
 use super::record::has_expired;
 use super::time::WallTime;
-use crate::{Item, Priority, Status};
+use crate::{InvalidItem, Item, Priority, PublishOptions, Status};
 
 /// Names a DDS endpoint.
 pub(crate) type Guid = [u8; 16];
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Extra {
-    pub(crate) name: String,
-    pub(crate) text: String,
+/// Extras that are no field of an item. The replica sets the first, and a writer the others.
+const VERIFIED: &str = "verified";
+const FORCE: &str = "force";
+const CORRECTION: &str = "correction";
+const AUTOMATIC: &str = "automatic";
+const LIFT_EMBARGO: &str = "lift-embargo";
+
+/// A publisher's own extra of such a name travels with `extras.` before it.
+fn is_reserved(name: &str) -> bool {
+    is_item_field(name) || [VERIFIED, FORCE, CORRECTION, AUTOMATIC, LIFT_EMBARGO].contains(&name)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,7 +48,7 @@ pub(crate) struct News {
     pub(crate) published_ms: i64,
     pub(crate) expires_ms: i64,
     pub(crate) embargoed_ms: i64,
-    pub(crate) extras: Vec<Extra>,
+    pub(crate) extras: Vec<Field>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,15 +124,21 @@ impl News {
             &self.source,
             &self.link,
         ];
-        let texts = fields.into_iter().chain(&self.topics);
+        let extras = self
+            .extras
+            .iter()
+            .flat_map(|extra| [&extra.name, &extra.text]);
+        let texts = fields.into_iter().chain(&self.topics).chain(extras);
         texts.map(|text| 24 + text.len()).sum()
     }
 }
 
-impl From<News> for Item {
-    fn from(news: News) -> Self {
+impl TryFrom<News> for (Item, PublishOptions) {
+    type Error = InvalidItem;
+
+    fn try_from(news: News) -> Result<Self, InvalidItem> {
         let time = |ms| (ms != 0).then(|| WallTime(ms).into());
-        let mut item = Self {
+        let mut item = Item {
             id: news.id,
             version: news.version,
             status: news.status,
@@ -138,22 +151,42 @@ impl From<News> for Item {
             published: time(news.published_ms),
             expires: time(news.expires_ms),
             embargoed: time(news.embargoed_ms),
-            ..Self::new(news.headline)
+            ..Item::new(news.headline)
         };
         if !news.content_type.is_empty() {
             item.content_type = news.content_type;
         }
-        item
+        let mut options = PublishOptions::new();
+        for extra in news.extras {
+            let is_set = extra.text.trim().eq_ignore_ascii_case("true");
+            match extra.name.as_str() {
+                VERIFIED => {}
+                FORCE => options.is_forced = is_set,
+                CORRECTION => options.revises = is_set.then_some(true),
+                AUTOMATIC => options.is_from_feed = is_set,
+                LIFT_EMBARGO => options.lifts_embargo = is_set,
+                name if is_item_field(name) => fields::set_field(&mut item, extra)?,
+                _ => drop(item.extras.insert(extra.name, extra.text)),
+            }
+        }
+        Ok((item, options))
     }
 }
 
 impl From<Item> for News {
-    fn from(item: Item) -> Self {
+    fn from(mut item: Item) -> Self {
         let ms = |time: Option<SystemTime>| time.map_or(0, |time| WallTime::from(time).0);
-        let verified = item.verified.then(|| Extra {
-            name: "verified".to_owned(),
-            text: "true".to_owned(),
-        });
+        let mut extras = fields::take_fields(&mut item);
+        for extra in &mut extras {
+            if let Some(own) = extra
+                .name
+                .strip_prefix(EXTRAS)
+                .filter(|own| !is_reserved(own))
+            {
+                extra.name = own.to_owned();
+            }
+        }
+        extras.extend(item.verified.then(|| Field::new(VERIFIED, true)));
         Self {
             id: item.id,
             version: item.version,
@@ -169,7 +202,7 @@ impl From<Item> for News {
             published_ms: ms(item.published),
             expires_ms: ms(item.expires),
             embargoed_ms: ms(item.embargoed),
-            extras: verified.into_iter().collect(),
+            extras,
         }
     }
 }

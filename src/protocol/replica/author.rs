@@ -5,16 +5,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::admission::{Admission, Admitted};
 use super::log::Log;
-use super::stories::{Refusal, Verdict};
+use super::shelf::Damage;
 use super::trust::{SourceList, Standing};
-use crate::protocol::batch::{Batch, Entry, FINAL_VERSION, Fate};
-use crate::protocol::journal::{Heads, JournalId};
+use crate::Priority;
+use crate::protocol::batch::{Batch, Entry};
+use crate::protocol::journal::{Heads, JournalId, Position};
 use crate::protocol::message::{Outcome, Submit};
 use crate::protocol::recent::Recent;
 use crate::protocol::record::Record;
 use crate::protocol::time::{Now, WallTime};
-use crate::{Priority, Status};
+use bytes::Bytes;
 
 /// A session that has been through more journals than this starts its list afresh.
 const MAX_REPEATED: usize = 16;
@@ -34,9 +36,9 @@ pub(super) struct Author {
     left_out: Recent<u64, 4096>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Authored {
-    pub(super) batch: Option<Arc<Batch>>,
+    pub(super) batches: Vec<Arc<Batch>>,
     pub(super) outcomes: Vec<Outcome>,
     /// What a majority must hold before the outcomes are true.
     pub(super) rests_on: Heads,
@@ -81,97 +83,139 @@ impl Author {
     pub(super) fn write(
         &mut self,
         now: Now,
+        agreed_time: WallTime,
         log: &mut Log,
         submit: &Submit,
         after: &mut Heads,
-    ) -> Authored {
-        self.follow_clock(now, log);
+    ) -> Result<Authored, Damage> {
         // The list may have changed while the submission waited.
-        let standing = standing(self.sources.as_deref(), submit);
+        let sources = self.sources.clone();
+        let standing = standing(sources.as_deref(), submit);
         let priority = (standing.as_ref()).map_or(submit.priority, |&s| capped(submit, s));
         let session = submit.numbering();
-        let journal = self.journals[priority.lane()];
-        let first = log.heads.get(journal) + 1;
-        let (mut entries, mut outcomes) = (Vec::new(), Vec::new());
-        let mut kept: Vec<Cow<'_, [u8]>> = Vec::new();
-        let mut rests_on = Heads::default();
+        let admission = standing.map(|standing| Admission {
+            standing,
+            session,
+            now: now.wall,
+            agreed_time,
+        });
+        let (mut authored, mut draft) = (Authored::default(), Vec::<(Entry, Cow<'_, [u8]>)>::new());
         let mut rest = &submit.records[..];
         for (number, &size) in (submit.first..).zip(&submit.sizes) {
             let bytes;
             (bytes, rest) = rest.split_at(size as usize);
-            let index = first + entries.len() as u64;
-            let mut bytes = Cow::Borrowed(bytes);
-            let judged = (standing.clone())
-                .and_then(|standing| judge(log, standing, session, &mut bytes, index, number));
-            outcomes.push(match judged {
-                Ok((_, Verdict::Held { known, own })) => {
-                    rests_on.raise(known.position.journal, known.position.index);
-                    // Else the items that follow could overtake the one that we skip.
-                    if known.position.journal.priority() == priority {
-                        after.raise(known.position.journal, known.position.index);
-                    } else {
-                        *self.left_out.touch(session, || 0) = number;
+            let admitted = match (&admission, Record::decode(bytes)) {
+                (Err(reason), _) => Admitted::Refused(reason.clone()),
+                (_, Err(error)) => Admitted::Refused(format!("it is unreadable: {error}")),
+                (Ok(admission), Ok(record)) => {
+                    // An item is judged by the log, which must hold the version before it.
+                    let story = record.story();
+                    if draft.iter().any(|(entry, _)| entry.story == story) {
+                        authored.add(self.write_draft(
+                            now,
+                            log,
+                            (submit, priority),
+                            std::mem::take(&mut draft),
+                            after,
+                        )?);
                     }
-                    [Outcome::Duplicate, Outcome::Stored][usize::from(own)](known.version)
+                    admission.admit(log, record, story, bytes, number)?
                 }
-                Ok((entry, Verdict::New { version })) => {
+            };
+            authored.outcomes.push(match admitted {
+                Admitted::New(mut entry, bytes) => {
                     let back = self
                         .left_out
                         .get(session)
                         .map(|&n| number.saturating_sub(n));
-                    let left_out = back.and_then(|back| back.try_into().ok()).unwrap_or(0);
-                    let entry = Entry {
-                        version,
-                        left_out,
-                        ..entry
-                    };
-                    log.stories.note(journal, session, &entry);
-                    entries.push(entry);
-                    kept.push(bytes);
-                    Outcome::Stored(version)
+                    entry.left_out = back.and_then(|back| back.try_into().ok()).unwrap_or(0);
+                    draft.push((entry, bytes));
+                    Outcome::Stored(entry.version)
                 }
-                Err(reason) => {
+                Admitted::Held { version, own } => {
+                    let Position { journal, index } = version.position;
+                    authored.rests_on.raise(journal, index);
+                    // Else the items that follow could overtake the one that we skip.
+                    after.raise(journal, index);
+                    if journal.priority() != priority {
+                        *self.left_out.touch(session, || 0) = number;
+                    }
+                    [Outcome::Duplicate, Outcome::Stored][usize::from(own)](version.number)
+                }
+                Admitted::Refused(reason) => {
                     *self.left_out.touch(session, || 0) = number;
                     Outcome::Refused(reason)
                 }
             });
         }
-        let batch = entries.last().map(|entry| entry.index).map(|last| {
-            // Every batch repeats it, since retention may replace the first by a gap, which has none.
-            let mut earlier = after.clone();
-            if after.len() > MAX_REPEATED {
-                *after = Heads::default();
-            }
-            earlier.remove(journal);
-            // A cap has changed since. No priority may wait for another.
-            if earlier.iter().any(|p| p.journal.priority() != priority) {
-                let same = earlier.iter().filter(|p| p.journal.priority() == priority);
-                earlier = same.collect();
-            }
-            after.raise(journal, last);
-            rests_on.raise(journal, last);
-            self.stored_at = self.stored_at.max(now.wall);
-            let untouched = kept.iter().all(|bytes| matches!(bytes, Cow::Borrowed(_)));
-            let records = match untouched && kept.len() == submit.sizes.len() {
-                true => submit.records.clone(),
-                false => kept.concat().into(),
-            };
-            let batch = Batch {
-                session,
-                stored_at: self.stored_at,
-                resent: submit.resent,
-                after: earlier,
-                entries,
-                records,
-                ..Batch::empty(journal, first, last)
-            };
-            log.append(now, &Arc::new(batch))
-        });
-        Authored {
-            batch,
-            outcomes,
-            rests_on,
+        if !draft.is_empty() {
+            authored.add(self.write_draft(now, log, (submit, priority), draft, after)?);
         }
+        Ok(authored)
+    }
+
+    fn write_draft(
+        &mut self,
+        now: Now,
+        log: &mut Log,
+        (submit, priority): (&Submit, Priority),
+        draft: Vec<(Entry, Cow<'_, [u8]>)>,
+        after: &mut Heads,
+    ) -> Result<Arc<Batch>, Damage> {
+        let (entries, records): (Vec<_>, Vec<_>) = draft.into_iter().unzip();
+        let is_untouched = records.len() == submit.sizes.len()
+            && records
+                .iter()
+                .all(|bytes| matches!(bytes, Cow::Borrowed(_)));
+        let records = if is_untouched {
+            submit.records.clone()
+        } else {
+            records.concat().into()
+        };
+        let mut batch = self.next_batch(now, log, priority, entries, records);
+        (batch.session, batch.resent) = (submit.numbering(), submit.resent);
+        // Every batch repeats it, since retention may replace the first by a gap, which has none.
+        // No priority may wait for another.
+        let waits_for =
+            |p: &Position| p.journal != batch.journal && p.journal.priority() == priority;
+        batch.after = after.iter().filter(waits_for).collect();
+        if after.len() > MAX_REPEATED {
+            *after = Heads::default();
+        }
+        after.raise(batch.journal, batch.last);
+        log.append(now, &Arc::new(batch))
+    }
+
+    /// Gives the entries, of which there is at least one, the next indexes of our journal.
+    pub(super) fn next_batch(
+        &mut self,
+        now: Now,
+        log: &Log,
+        priority: Priority,
+        mut entries: Vec<Entry>,
+        records: Bytes,
+    ) -> Batch {
+        self.follow_clock(now, log);
+        self.stored_at = self.stored_at.max(now.wall);
+        let journal = self.journals[priority.lane()];
+        let head = log.heads.get(journal);
+        for (index, entry) in (head + 1..).zip(&mut entries) {
+            entry.index = index;
+        }
+        let last = head + entries.len() as u64;
+        Batch {
+            stored_at: self.stored_at,
+            entries,
+            records,
+            ..Batch::empty(journal, head + 1, last)
+        }
+    }
+}
+
+impl Authored {
+    fn add(&mut self, batch: Arc<Batch>) {
+        self.rests_on.raise(batch.journal, batch.last);
+        self.batches.push(batch);
     }
 }
 
@@ -191,82 +235,4 @@ fn standing<'a>(
 
 fn capped(submit: &Submit, standing: Option<Standing<'_>>) -> Priority {
     standing.map_or(submit.priority, |s| s.caps.priority.min(submit.priority))
-}
-
-/// Also holds the record to the limits, which a source of another make may not have done.
-fn judge(
-    log: &Log,
-    standing: Option<Standing<'_>>,
-    session: u64,
-    bytes: &mut Cow<'_, [u8]>,
-    index: u64,
-    number: u64,
-) -> Result<(Entry, Verdict), String> {
-    let mut record = Record::decode(bytes).map_err(|error| format!("it is unreadable: {error}"))?;
-    if standing.is_some_and(|standing| standing.restrain(&mut record)) {
-        *bytes = record.encode().into();
-    }
-    let mut entry = Entry {
-        index,
-        number,
-        story: record.story(),
-        digest: record.digest(),
-        signer: 0,
-        version: record.version,
-        size: bytes.len() as u32,
-        status: record.status,
-        fate: Fate::Whole,
-        left_out: 0,
-    };
-    let revises = record.revises;
-    let item = record
-        .into_item(Priority::Basic)
-        .map_err(|invalid| invalid.to_string())?;
-    item.validate().map_err(|invalid| invalid.to_string())?;
-    if item.id.is_empty() {
-        return Err("it has no id".to_owned());
-    }
-    let mut verdict = log.stories.judge(&entry, session, revises);
-    if let Some(standing) = standing {
-        let (owner, latest) = (
-            log.stories.signer(entry.story),
-            log.stories.latest_version(entry.story),
-        );
-        let claim = standing.claim(&item.id, owner);
-        if let Ok(Verdict::Held { known, .. }) = verdict {
-            // A duplicate changes nothing, so two sources may carry the same feed. But an unsigned
-            // copy that came first must not keep a story from being verified.
-            let is_current = entry.version == 0 && latest == Some(known.version);
-            if let Ok(signer @ 1..) = claim
-                && let Some(version) = known.version.checked_add(1).filter(|&v| v < FINAL_VERSION)
-                && (owner == 0 && is_current && entry.status == Status::Usable)
-            {
-                (entry.signer, verdict) = (signer, Ok(Verdict::New { version }));
-            }
-        } else {
-            entry.signer = claim?;
-            if entry.signer == 0 && latest.is_none() && entry.status != Status::Usable {
-                return Err(format!(
-                    "{:?} is unknown here, so only a signed source may withdraw it",
-                    item.id
-                ));
-            }
-        }
-    }
-    match verdict {
-        Ok(verdict) => Ok((entry, verdict)),
-        Err(refusal) => Err(explain(refusal, &item.id, item.version)),
-    }
-}
-
-fn explain(refusal: Refusal, id: &str, version: u32) -> String {
-    match refusal {
-        Refusal::Conflict => format!(
-            "version {version} of {id:?} is already published with other content; \
-             raise the version, or state none"
-        ),
-        Refusal::Canceled => format!("{id:?} is canceled for good; use a new id"),
-        Refusal::Withheld => format!("{id:?} was withheld; publish a correction to lift that"),
-        Refusal::OutOfVersions => format!("{id:?} has no version numbers left; use a new id"),
-    }
 }

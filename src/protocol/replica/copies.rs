@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::log::Log;
 use super::peers::Peers;
+use super::shelf::Damage;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::batch::Batch;
 use crate::protocol::gaps::Gaps;
@@ -44,16 +45,23 @@ impl Copies {
         }
     }
 
-    pub(super) fn pushed(&mut self, now: Now, log: &mut Log, from: ReplicaId, batch: &Arc<Batch>) {
+    pub(super) fn pushed(
+        &mut self,
+        now: Now,
+        log: &mut Log,
+        from: ReplicaId,
+        batch: &Arc<Batch>,
+    ) -> Result<(), Damage> {
         let owed = self.owed.entry(from).or_default();
         if owed.len() < 256 {
             owed.raise(batch.journal, batch.last);
         }
         // A gap is only ever taken by pulling, where the other peers are asked too.
-        if (batch.lost || self.take(now, log, batch).is_none()) && !log.heads.holds(batch.end()) {
+        if (batch.lost || self.take(now, log, batch)?.is_none()) && !log.heads.holds(batch.end()) {
             self.stashes[batch.journal.priority().lane()].put(batch);
             self.lead = Some(from);
         }
+        Ok(())
     }
 
     pub(super) fn pulled(
@@ -63,7 +71,7 @@ impl Copies {
         peers: &Peers,
         from: ReplicaId,
         reply: &Pulled,
-    ) {
+    ) -> Result<(), Damage> {
         let (mut moved, mut declined) = (false, false);
         for batch in reply.batches.iter() {
             if batch.lost
@@ -74,13 +82,14 @@ impl Copies {
             {
                 declined = true;
             } else {
-                moved |= self.take(now, log, batch).is_some();
+                moved |= self.take(now, log, batch)?.is_some();
             }
         }
         if self.puller.answered(now, reply.request, reply.more) {
             let stuck = self.stashes.iter().any(|stash| !stash.is_empty());
             self.lead = Some(from).filter(|_| !declined && (reply.more || (moved && stuck)));
         }
+        Ok(())
     }
 
     /// Returns the batch as stored, if it was the next one and there was room.
@@ -89,16 +98,18 @@ impl Copies {
         now: Now,
         log: &mut Log,
         batch: &Arc<Batch>,
-    ) -> Option<Arc<Batch>> {
+    ) -> Result<Option<Arc<Batch>>, Damage> {
         let lane = batch.journal.priority().lane();
-        if log.unsynced_bytes() >= MAX_UNSYNCED_BYTES[lane] {
-            return None;
+        if !log.has_room(MAX_UNSYNCED_BYTES[lane]) {
+            return Ok(None);
         }
-        let stored = log.copy(now, batch)?;
+        let Some(stored) = log.copy(now, batch)? else {
+            return Ok(None);
+        };
         while let Some(next) = self.stashes[lane].take_next(&log.heads) {
-            log.copy(now, &next);
+            log.copy(now, &next)?;
         }
-        Some(stored)
+        Ok(Some(stored))
     }
 
     /// Whether a peer has more of the journal, or has yet to say.
@@ -130,7 +141,7 @@ impl Copies {
     }
 
     pub(super) fn repair(&mut self, now: Now, log: &Log, out: &mut Outbox) {
-        let lanes = MAX_UNSYNCED_BYTES.map(|limit| log.unsynced_bytes() < limit / 2);
+        let lanes = MAX_UNSYNCED_BYTES.map(|limit| log.has_room(limit / 2));
         if self.puller.is_idle()
             && lanes.contains(&true)
             && let Some(peer) = self.lead.take()

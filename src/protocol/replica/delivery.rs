@@ -49,13 +49,13 @@ pub(super) struct Delivery {
 }
 
 impl Delivery {
-    pub(super) fn pull(&mut self, now: Now, from: Address, pull: &Pull) {
+    pub(super) fn pull(&mut self, now: Now, from: Address, pull: &Pull, embargoed: bool) {
         let was_due = self.close(from).is_some_and(|open| open.due);
         if self.open_bytes > MAX_OPEN_BYTES {
             return;
         }
         let open = Open {
-            reading: Reading::new(pull, self.read_ahead.take(from)),
+            reading: Reading::new(pull, embargoed, self.read_ahead.take(from)),
             until: now.steady + LONG_POLL,
             weight: 512 + 2 * pull.weight(),
             due: true,
@@ -156,8 +156,8 @@ impl Delivery {
             };
             open.due = false;
             match open.reading.pull.committed {
-                true => open.reading.gather(log, &committed())?,
-                false => open.reading.gather(log, &log.heads)?,
+                true => open.reading.gather(now.wall, log, &committed())?,
+                false => open.reading.gather(now.wall, log, &log.heads)?,
             }
             if (open.reading.is_ready() || now.steady >= open.until)
                 && let Some(open) = self.close(reader)

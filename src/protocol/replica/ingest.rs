@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::author::Author;
 use super::log::Log;
 use super::peers::Peers;
+use super::shelf::Damage;
 use crate::Priority;
 use crate::protocol::address::{Address, Channel, ReplicaId};
 use crate::protocol::journal::Heads;
@@ -35,6 +36,8 @@ struct Session {
     priority: Priority,
     next: u64,
     after: Heads,
+    /// What the peers had when the session came here. It may bear on the session's stories.
+    backlog: Heads,
     heard_at: Moment,
     /// When it last wrote anything, or began.
     moved_at: Moment,
@@ -69,7 +72,14 @@ impl Ingest {
         }
     }
 
-    pub(super) fn submit(&mut self, now: Now, from: Address, submit: &Submit, out: &mut Outbox) {
+    pub(super) fn submit(
+        &mut self,
+        now: Now,
+        from: Address,
+        submit: &Submit,
+        backlog: impl Fn() -> Heads,
+        out: &mut Outbox,
+    ) {
         let (id, label) = (submit.own_session(), (submit.session, submit.priority));
         let known = self.sessions.get(&id);
         let priority = match self.screen(now, submit, known) {
@@ -93,6 +103,7 @@ impl Ingest {
             priority,
             next: 0,
             after: Heads::default(),
+            backlog: Heads::default(),
             heard_at: now.steady,
             moved_at: now.steady,
             adrift: 0,
@@ -109,6 +120,7 @@ impl Ingest {
         if submit.settled >= session.next {
             session.next = submit.settled + 1;
             session.after.merge(&submit.after);
+            session.backlog = backlog();
             session.moved_at = now.steady;
         }
         if let Some(ack) = session.acked.iter().find(|ack| ack.first == submit.first) {
@@ -150,7 +162,13 @@ impl Ingest {
     }
 
     /// Writes what can be written, and sends it to the peers while our own disk syncs.
-    pub(super) fn write(&mut self, now: Now, log: &mut Log, has_peers: bool, out: &mut Outbox) {
+    pub(super) fn write(
+        &mut self,
+        now: Now,
+        log: &mut Log,
+        peers: &Peers,
+        out: &mut Outbox,
+    ) -> Result<(), Damage> {
         for priority in Priority::DESCENDING {
             let lane = priority.lane();
             // Whoever wrote longest ago goes first, so that a full disk queue starves no source.
@@ -164,9 +182,14 @@ impl Ingest {
                 let Some(session) = self.sessions.get_mut(&id) else {
                     continue;
                 };
-                while log.unsynced_bytes() < MAX_UNSYNCED_BYTES[lane]
+                if !peers.has_copied(now, &log.heads, &session.backlog) {
+                    continue;
+                }
+                session.backlog = Heads::default();
+                while log.has_room(MAX_UNSYNCED_BYTES[lane])
                     && log.heads.covers(&session.after)
                     && let Some(head) = session.waiting.first_entry()
+                    && log.heads.covers(&head.get().after)
                     && (*head.key() <= session.next || !head.get().reliable)
                 {
                     let submit = head.remove();
@@ -174,8 +197,14 @@ impl Ingest {
                     if submit.first < session.next {
                         continue;
                     }
-                    let authored = self.author.write(now, log, &submit, &mut session.after);
-                    if let Some(batch) = authored.batch.filter(|_| has_peers) {
+                    let authored = self.author.write(
+                        now,
+                        peers.agreed_time(now),
+                        log,
+                        &submit,
+                        &mut session.after,
+                    )?;
+                    for batch in authored.batches.into_iter().filter(|_| peers.exist()) {
                         out.send(Channel::Copies(self.id), Message::Copy(batch));
                     }
                     let ack = Acked {
@@ -189,6 +218,7 @@ impl Ingest {
                 }
             }
         }
+        Ok(())
     }
 
     /// Acks, in order, what a majority has on disk.
@@ -218,7 +248,12 @@ impl Ingest {
                 log.heads.holds(position)
                     || peers.roster.alive(now).any(|s| s.heads.holds(position))
             };
-            let lacking = quorum && !session.after.iter().all(anyone_holds);
+            let next = session
+                .waiting
+                .values()
+                .take(1)
+                .flat_map(|submit| submit.after.iter());
+            let lacking = quorum && !session.after.iter().chain(next).all(anyone_holds);
             session.adrift = if lacking { session.adrift + 1 } else { 0 };
             let orphaned = session.adrift > ORPHAN_SWEEPS;
             if orphaned {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::log::Log;
+use super::selection::is_under_embargo;
 use super::shelf::Damage;
 use crate::Status;
 use crate::news::filter::Matcher;
@@ -68,7 +69,7 @@ impl Locating {
             if log.floors.holds(Position { journal, index }) {
                 continue;
             }
-            let batch = log.censor(&log.load(&log.find(Position { journal, index })?)?);
+            let batch = log.censor(&log.load(&log.find(Position { journal, index })?)?)?;
             if batch.lost {
                 continue;
             }
@@ -77,11 +78,14 @@ impl Locating {
             }
             let mut index = batch.first - 1;
             for (entry, record) in batch.iter().collect::<Vec<_>>().into_iter().rev() {
-                let item = batch
-                    .open(entry, record)
-                    .filter(|_| entry.fate == Fate::Whole && entry.status == Status::Usable);
+                let item = batch.open(entry, record).filter(|_| {
+                    entry.fate == Fate::Whole
+                        && entry.status == Status::Usable
+                        && !is_under_embargo(now.wall, record)
+                });
                 if item.is_some_and(|o| {
-                    self.matcher.passes(&o.item) && !has_expired(&o.item, now.wall)
+                    self.matcher.passes(&o.item, &o.former_topics)
+                        && !has_expired(&o.item, now.wall)
                 }) && self.counted.insert((batch.session, entry.number))
                 {
                     (self.wanted, self.found) = (self.wanted - 1, self.found + 1);

@@ -1,13 +1,14 @@
 //! Everything that a replica holds: on disk, or on its way there.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::aging::AgeClock;
-use super::shelf::{Damage, Label, Mark, Recovered, Shelf, Write};
+use super::shelf::{Damage, Label, Mark, Recovered, Shelf, Synced, Write};
 use super::stories::Stories;
-use crate::protocol::batch::{Batch, Fate};
+use crate::protocol::batch::{Batch, Fate, Sifted};
 use crate::protocol::journal::{Heads, JournalId, MAX_JOURNALS, Position};
 use crate::protocol::time::Now;
 
@@ -15,6 +16,8 @@ use crate::protocol::time::Now;
 const CACHE_BYTES: u64 = 2 << 20;
 /// What a row costs the store beyond its batch.
 const ROW_OVERHEAD: u64 = 96;
+/// What a change to a listed story counts as, among the bytes that wait for the disk.
+const CHANGE_BYTES: u64 = 4096;
 /// One step of retention removes no more, so that it never holds up a write for long.
 const TRIM_ROWS: usize = 4096;
 /// A beacon names this many busy journals, and as many of the rest.
@@ -27,8 +30,12 @@ pub(crate) struct Retention {
 }
 
 pub(crate) struct Log {
-    shelf: Box<dyn Shelf>,
-    pub(super) stories: Stories,
+    pub(super) shelf: Box<dyn Shelf>,
+    pub(crate) stories: Stories,
+    /// A gap was taken, and the copying of stories has not heard of it.
+    pub(super) took_gap: bool,
+    /// Items that are published again come in the order of their rows.
+    last_read: RefCell<Option<(u64, Arc<Batch>)>>,
     /// Readers may have these at once: a position names the same item whether or not it survives.
     pub(super) heads: Heads,
     pub(super) durable: Heads,
@@ -54,6 +61,8 @@ impl Log {
         Self {
             shelf,
             stories: recovered.stories,
+            took_gap: recovered.lacks_stories,
+            last_read: RefCell::default(),
             durable: recovered.heads.clone(),
             heads: recovered.heads,
             floors: recovered.floors,
@@ -79,30 +88,32 @@ impl Log {
         self.end.bytes - self.trimmed.bytes
     }
 
-    pub(super) fn unsynced_bytes(&self) -> u64 {
+    fn unsynced_bytes(&self) -> u64 {
         self.end.bytes - self.synced.bytes
     }
 
     /// Applies another replica's batch if it is the next one, and returns it as stored.
-    pub(super) fn copy(&mut self, now: Now, batch: &Arc<Batch>) -> Option<Arc<Batch>> {
+    pub(super) fn copy(
+        &mut self,
+        now: Now,
+        batch: &Arc<Batch>,
+    ) -> Result<Option<Arc<Batch>>, Damage> {
         let head = self.heads.get(batch.journal);
         let room = head > 0 || self.heads.len() < MAX_JOURNALS;
         if !(room && batch.is_complete() && batch.continues(&self.heads)) {
-            return None;
+            return Ok(None);
         }
         if batch.lost {
             let rest = Batch::gap(batch.journal, head + 1, batch.last);
-            return Some(self.append(now, &Arc::new(rest)));
+            return self.append(now, &Arc::new(rest)).map(Some);
         }
-        (batch.first == head + 1).then(|| {
-            self.stories.note_batch(batch);
-            self.append(now, batch)
-        })
+        (batch.first == head + 1)
+            .then(|| self.append(now, batch))
+            .transpose()
     }
 
-    /// The batch's entries are already noted in `stories`.
-    pub(super) fn append(&mut self, now: Now, batch: &Arc<Batch>) -> Arc<Batch> {
-        let batch = self.censor(batch);
+    pub(super) fn append(&mut self, now: Now, batch: &Arc<Batch>) -> Result<Arc<Batch>, Damage> {
+        let batch = self.censor(batch)?;
         self.end = Mark {
             row: self.end.row + 1,
             bytes: self.end.bytes + batch.weight() as u64 + ROW_OVERHEAD,
@@ -119,25 +130,35 @@ impl Log {
         self.heads.raise(batch.journal, batch.last);
         self.tail.insert(batch.end(), (label, Arc::clone(&batch)));
         self.tail_order.push_back(label);
-        self.writes.push(Write::Row(label, Arc::clone(&batch)));
+        let changes = self.note_row(now.wall, label.mark.row, &batch)?;
+        self.writes
+            .push(Write::Row(label, Arc::clone(&batch), changes));
+        self.writes.extend(
+            self.stories
+                .index
+                .take_segment(label.mark.row)
+                .map(Write::Segment),
+        );
+        self.took_gap |= batch.lost;
         self.fresh.push(Arc::clone(&batch));
-        batch
+        Ok(batch)
     }
 
     /// Takes the text out of withdrawn entries.
-    pub(super) fn censor(&self, batch: &Arc<Batch>) -> Arc<Batch> {
+    pub(super) fn censor(&self, batch: &Arc<Batch>) -> Result<Arc<Batch>, Damage> {
         batch.sift(|entry, _| {
-            let withdrawn = self.stories.is_withdrawn(entry);
-            Some(if withdrawn {
-                Fate::Withdrawn
-            } else {
-                entry.fate
+            Ok(match self.listed(entry.story)? {
+                Some(story) if story.withdraws(entry) => {
+                    Sifted::Replaced(Fate::Withdrawn, Vec::new())
+                }
+                _ => Sifted::Kept,
             })
         })
     }
 
-    /// The rows up to this one are on disk.
-    pub(super) fn mark_synced(&mut self, row: u64) {
+    pub(super) fn mark_synced(&mut self, synced: Synced) {
+        self.stories.mark_synced(synced);
+        let row = synced.row;
         let before = self.synced.row;
         let start = self.tail_order.partition_point(|l| l.mark.row <= before);
         for label in self
@@ -193,6 +214,30 @@ impl Log {
         }
     }
 
+    /// `None` if retention has removed it.
+    pub(super) fn row(&self, row: u64) -> Result<Option<Arc<Batch>>, Damage> {
+        if row <= self.trimmed.row {
+            return Ok(None);
+        }
+        let cached = self
+            .tail_order
+            .binary_search_by_key(&row, |label| label.mark.row);
+        if let Ok(at) = cached {
+            return self.load(&self.tail_order[at]).map(Some);
+        }
+        let batch = match self.last_read.take() {
+            Some((last, batch)) if last == row => batch,
+            _ => self.shelf.load(row)?,
+        };
+        self.last_read.replace(Some((row, Arc::clone(&batch))));
+        Ok(Some(batch))
+    }
+
+    /// The disk takes a listed story much more slowly than its bytes suggest.
+    pub(super) fn has_room(&self, unsynced_limit: u64) -> bool {
+        self.unsynced_bytes() + self.stories.unsynced_changes() * CHANGE_BYTES < unsynced_limit
+    }
+
     /// Removes the oldest rows that retention no longer asks for. It stops at one that a majority
     /// is not known to hold, since a peer that skipped to our floor would seem to hold it.
     pub(super) fn trim(
@@ -227,6 +272,7 @@ impl Log {
         }
         if !raised.is_empty() {
             self.floors.merge(&raised);
+            self.stories.index.trim(self.trimmed.row);
             self.writes.push(Write::Trim(self.trimmed, raised));
         }
         Ok(())

@@ -1,19 +1,25 @@
 //! A replica: it stores every item, serves one partition, and may coordinate.
 
+mod admission;
 mod aging;
 mod author;
 mod balance;
 mod copies;
 mod delivery;
+pub(crate) mod index;
 mod ingest;
+mod judge;
 mod locating;
 pub(crate) mod log;
 mod peers;
 mod read_ahead;
 mod reading;
+mod reissue;
 mod relays;
+mod selection;
 pub(crate) mod shelf;
 pub(crate) mod stories;
+mod story_sync;
 pub(crate) mod trust;
 
 use std::collections::BTreeMap;
@@ -25,9 +31,12 @@ use self::copies::Copies;
 use self::delivery::Delivery;
 use self::ingest::Ingest;
 use self::log::{Log, Retention};
-use self::peers::Peers;
+use self::peers::{CLOCK_PERIOD, Peers};
+use self::reissue::Reissues;
 use self::relays::Relays;
-use self::shelf::{Damage, Write};
+use self::selection::Selector;
+use self::shelf::{Damage, Synced, Write};
+use self::story_sync::StorySync;
 use self::trust::SourceList;
 use super::address::{Address, Channel, ReplicaId};
 use super::election::{Algorithm, Election};
@@ -61,12 +70,15 @@ pub(crate) struct Replica {
     incarnation: u64,
     started_at: Moment,
     next_beacon: Moment,
+    next_clock: Moment,
     serving: bool,
     log: Log,
     peers: Peers,
     election: Election,
     ingest: Ingest,
     copies: Copies,
+    story_sync: StorySync,
+    reissues: Reissues,
     delivery: Delivery,
     balance: Balance,
     relays: Relays,
@@ -109,12 +121,15 @@ impl Replica {
             incarnation: rng.u64(..),
             started_at: now.steady,
             next_beacon: now.steady,
+            next_clock: now.steady,
             serving: false,
             log,
             peers: Peers::new(now, &config),
             election: Election::new(config.algorithm, config.id, &config.members),
             ingest: Ingest::new(config.id, &mut rng),
             copies: Copies::new(config.id, &mut rng),
+            story_sync: StorySync::new(&mut rng),
+            reissues: Reissues::default(),
             delivery: Delivery::default(),
             balance: Balance::new(config.id),
             relays: Relays::default(),
@@ -140,11 +155,10 @@ impl Replica {
         std::mem::take(&mut self.log.writes)
     }
 
-    /// The writes up to this row are on disk.
-    pub(crate) fn synced(&mut self, row: u64) {
+    pub(crate) fn synced(&mut self, synced: Synced) {
         self.disk_error = None;
         self.commits_moved = true;
-        self.log.mark_synced(row);
+        self.log.mark_synced(synced);
         self.copies
             .report(&self.log, self.incarnation, &mut self.out);
     }
@@ -156,6 +170,11 @@ impl Replica {
 
     fn is_writable(&self) -> bool {
         self.beacon.writable && self.disk_error.is_none()
+    }
+
+    /// It takes writes, and knows enough of the stories to number new versions.
+    fn may_author(&self, now: Now) -> bool {
+        self.is_writable() && !self.story_sync.is_copying(now)
     }
 
     fn hear_beacon(&mut self, now: Now, beacon: &Arc<Beacon>) {
@@ -179,22 +198,31 @@ impl Replica {
         }
     }
 
-    fn hear_peer(&mut self, now: Now, peer: ReplicaId, message: &Message) {
+    fn hear_peer(&mut self, now: Now, peer: ReplicaId, message: &Message) -> Result<(), Damage> {
         match message {
             Message::Vote(vote) => self.election.handle(peer, *vote),
             Message::Copy(batch) if !self.ingest.author.owns(batch.journal) => {
-                self.copies.pushed(now, &mut self.log, peer, batch);
+                self.copies.pushed(now, &mut self.log, peer, batch)?;
             }
             Message::Pulled(reply) if self.is_foreign(reply) => {
                 self.copies
-                    .pulled(now, &mut self.log, &self.peers, peer, reply);
+                    .pulled(now, &mut self.log, &self.peers, peer, reply)?;
             }
             Message::Stored(stored) => {
                 self.peers.report(peer, stored);
                 self.commits_moved = true;
             }
+            Message::Clock(wall) => drop(self.peers.clocks.insert(peer, (*wall, now.steady))),
+            Message::PullStories(pull) => {
+                let reply = story_sync::answer(now, &self.log, &self.peers, *pull)?;
+                self.out.ask(peer, Message::PulledStories(reply));
+            }
+            Message::PulledStories(reply) => {
+                self.story_sync.pulled(now, &mut self.log, peer, reply)?
+            }
             _ => {}
         }
+        Ok(())
     }
 
     /// No one else can extend the journals that we write.
@@ -206,7 +234,12 @@ impl Replica {
     fn hear_client(&mut self, now: Now, from: Address, message: &Message) -> Result<(), Damage> {
         match message {
             Message::Ping(bytes) => self.out.reply(from, Message::Pong(bytes.clone())),
-            Message::Pull(pull) => self.delivery.pull(now, from, pull),
+            Message::Pull(pull) => self.delivery.pull(now, from, pull, false),
+            Message::PullEmbargoed(pull) => self.delivery.pull(now, from, pull, true),
+            Message::Find(find) if !self.story_sync.is_copying(now) => {
+                let found = selection::find(now.wall, &self.log, *find)?;
+                self.out.reply(from, Message::Found(found));
+            }
             Message::Renew(state) => self.balance.renew(now, from, state),
             Message::RelayBeacon(beacon) => self.relays.hear(now, beacon),
             Message::Leave => self.balance.leave(from),
@@ -230,15 +263,17 @@ impl Replica {
                     let trouble = "it has taken signed news unverified, as it has no --sources";
                     self.troubles.insert("seals", vec![trouble.to_owned()]);
                 }
-                self.ingest.submit(now, from, submit, &mut self.out);
+                let backlog = || self.peers.backlog(now, &self.log.heads);
+                self.ingest
+                    .submit(now, from, submit, backlog, &mut self.out);
             }
-            Message::Offer(offer) if self.is_foreign(offer) => self.take_offer(now, from, offer),
+            Message::Offer(offer) if self.is_foreign(offer) => self.take_offer(now, from, offer)?,
             _ => {}
         }
         Ok(())
     }
 
-    fn take_offer(&mut self, now: Now, relay: Address, offer: &Pulled) {
+    fn take_offer(&mut self, now: Now, relay: Address, offer: &Pulled) -> Result<(), Damage> {
         for batch in &offer.batches {
             // The other domain has let go of these, but one of our own may still have them.
             if !self.is_writable()
@@ -250,7 +285,7 @@ impl Replica {
                 break;
             }
             self.delivery.skip(relay, batch.end());
-            if let Some(stored) = self.copies.take(now, &mut self.log, batch) {
+            if let Some(stored) = self.copies.take(now, &mut self.log, batch)? {
                 self.out
                     .send(Channel::Copies(self.config.id), Message::Copy(stored));
             }
@@ -258,6 +293,7 @@ impl Replica {
         let (request, heads) = (offer.request, self.log.heads.clone());
         self.out
             .reply(relay, Message::Took(Took { request, heads }));
+        Ok(())
     }
 
     fn coordinates(&self) -> bool {
@@ -293,6 +329,12 @@ impl Replica {
             let fit = self.fit_replicas(now);
             self.balance.rebalance(now, &fit, &mut self.out);
         }
+        if now.steady >= self.next_clock && self.peers.exist() {
+            self.next_clock = now.steady + CLOCK_PERIOD;
+            self.out
+                .send(Channel::Copies(self.config.id), Message::Clock(now.wall));
+        }
+        self.reissue(now)?;
         self.copies.compare(now, &self.log, &self.peers);
         self.ingest
             .sweep(now, &self.log, &self.peers, &mut self.out);
@@ -300,6 +342,22 @@ impl Replica {
         let (peers, durable) = (&self.peers, self.log.durable.clone());
         let is_committed = |position| peers.is_committed(now, &durable, position);
         self.log.trim(now, self.config.retention, is_committed)
+    }
+
+    fn reissue(&mut self, now: Now) -> Result<(), Damage> {
+        if !self.may_author(now) {
+            self.reissues.pause();
+            return Ok(());
+        }
+        let (coordinates, author) = (self.coordinates(), &mut self.ingest.author);
+        let batches =
+            self.reissues
+                .advance(now, &mut self.log, &self.peers, author, coordinates)?;
+        for batch in batches.into_iter().filter(|_| self.peers.exist()) {
+            self.out
+                .send(Channel::Copies(self.config.id), Message::Copy(batch));
+        }
+        Ok(())
     }
 
     fn send_beacon(&mut self, now: Now) {
@@ -341,6 +399,8 @@ impl Replica {
     }
 
     fn work(&mut self, now: Now) -> Result<(), Damage> {
+        self.story_sync
+            .advance(now, &mut self.log, &self.peers, &mut self.out);
         if now.steady >= self.next_beacon {
             self.next_beacon =
                 (self.next_beacon + BEACON_PERIOD).max(now.steady + BEACON_PERIOD / 2);
@@ -349,10 +409,9 @@ impl Replica {
         for vote in self.election.seat.votes.drain(..) {
             self.out.send(Channel::Control, Message::Vote(vote));
         }
-        if self.is_writable() {
-            let has_peers = self.config.members.len() > 1;
+        if self.may_author(now) {
             self.ingest
-                .write(now, &mut self.log, has_peers, &mut self.out);
+                .write(now, &mut self.log, &self.peers, &mut self.out)?;
         }
         self.ingest
             .acknowledge(now, &self.log, &self.peers, &mut self.out);
@@ -368,7 +427,7 @@ impl Replica {
             });
         }
         for batch in fresh.iter().filter(|_| self.balance.has_listeners) {
-            let live = Message::Live(self.log.censor(batch));
+            let live = Message::Live(Selector::default().select(now.wall, &self.log, batch)?);
             self.out.send(Channel::Live(self.config.id), live);
         }
         let (log, peers) = (&self.log, &self.peers);
@@ -391,13 +450,14 @@ impl Machine for Replica {
         if let Message::Beacon(beacon) = message {
             return self.hear_beacon(now, beacon);
         }
-        if let Some(id) = from.as_replica() {
-            if !self.peers.is_peer(id) || self.peers.roster.get(now, id).is_none() {
+        let heard = match from.as_replica() {
+            Some(id) if !self.peers.is_peer(id) || self.peers.roster.get(now, id).is_none() => {
                 return;
             }
-            self.hear_peer(now, id, message);
-        }
-        if let Err(damage) = self.hear_client(now, from, message) {
+            Some(id) => self.hear_peer(now, id, message),
+            None => Ok(()),
+        };
+        if let Err(damage) = heard.and_then(|()| self.hear_client(now, from, message)) {
             self.halt = Some(Halt::Damaged(damage));
         }
     }

@@ -1,18 +1,20 @@
 //! The other members: who is there, and what a majority holds.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use super::Config;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::journal::{Heads, JournalId, Position};
 use crate::protocol::message::{Beacon, MAX_MEMBERS, Stored};
-use crate::protocol::roster::{Roster, majority_of};
-use crate::protocol::time::{Moment, Now, PEER_PATIENCE, millis};
+use crate::protocol::roster::{Roster, Seen, majority_of};
+use crate::protocol::time::{Moment, Now, PEER_PATIENCE, WallTime, millis};
 
 /// The last beacons of our own previous run may still be on their way, but not for this long.
 const DISPUTE: Duration = Duration::from_millis(250);
+/// How often a replica tells its peers the time.
+pub(super) const CLOCK_PERIOD: Duration = Duration::from_millis(400);
 const NEWCOMER: Duration = Duration::from_secs(5);
 /// Discovery has found everyone by now. Whoever turns up later is reported, and evicts no one.
 const ESTABLISHED: Duration = Duration::from_secs(30);
@@ -24,6 +26,8 @@ pub(super) struct Peers {
     pub(super) roster: Roster,
     /// What peers reported since their last beacon.
     reported: BTreeMap<ReplicaId, Stored>,
+    /// What each peer's wall clock last read, and when.
+    pub(super) clocks: BTreeMap<ReplicaId, (WallTime, Moment)>,
     /// Replicas that cannot share a domain with us, by incarnation.
     disputes: BTreeMap<u64, Dispute>,
 }
@@ -42,6 +46,7 @@ impl Peers {
             members: config.members.clone(),
             roster: Roster::new(now, PEER_PATIENCE),
             reported: BTreeMap::new(),
+            clocks: BTreeMap::new(),
             disputes: BTreeMap::new(),
         }
     }
@@ -100,11 +105,52 @@ impl Peers {
         self.roster.alive(now).map(|seen| seen.beacon.id).collect()
     }
 
-    /// A peer counts only if it also hears us.
+    pub(super) fn exist(&self) -> bool {
+        self.members.len() > 1
+    }
+
+    /// Those that also hear us.
+    pub(super) fn in_touch(&self, now: Now) -> impl Iterator<Item = &Seen> + Clone {
+        self.roster
+            .alive(now)
+            .filter(|seen| seen.beacon.hears.contains(&self.id))
+    }
+
     pub(super) fn has_quorum(&self, now: Now) -> bool {
-        let mutual = |beacon: &&Arc<Beacon>| beacon.hears.contains(&self.id);
-        let beacons = self.roster.alive(now).map(|seen| &seen.beacon);
-        1 + beacons.filter(mutual).count() >= majority_of(&self.members)
+        self.is_majority_with(self.in_touch(now).count())
+    }
+
+    pub(super) fn is_majority_with(&self, peers: usize) -> bool {
+        1 + peers >= majority_of(&self.members)
+    }
+
+    /// What peers have on disk beyond these heads.
+    pub(super) fn backlog(&self, now: Now, heads: &Heads) -> Heads {
+        let announced = self.in_touch(now).flat_map(|seen| seen.heads.iter());
+        announced.filter(|&head| !heads.holds(head)).collect()
+    }
+
+    /// Whether all of a backlog has come that can still be had.
+    pub(super) fn has_copied(&self, now: Now, heads: &Heads, backlog: &Heads) -> bool {
+        backlog.iter().all(|wanted| {
+            let has_more = |seen: &Seen| seen.heads.get(wanted.journal) > heads.get(wanted.journal);
+            heads.holds(wanted) || !self.in_touch(now).any(has_more)
+        })
+    }
+
+    /// The latest time that the clocks of a majority have reached.
+    pub(super) fn agreed_time(&self, now: Now) -> WallTime {
+        let fresh = self
+            .clocks
+            .values()
+            .filter(|(_, at)| now.since(*at) <= 4 * CLOCK_PERIOD);
+        let mut times: Vec<_> = fresh
+            .map(|(wall, at)| wall.plus(now.since(*at)))
+            .chain([now.wall])
+            .collect();
+        times.sort_unstable();
+        let majority = times.iter().nth_back(majority_of(&self.members) - 1);
+        majority.copied().unwrap_or(WallTime::EARLIEST)
     }
 
     /// How far a majority has the journal on disk, each member in its current store.

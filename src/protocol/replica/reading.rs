@@ -8,12 +8,14 @@ use super::log::Log;
 use super::read_ahead::{Rows, Stretch};
 use super::shelf::Damage;
 use crate::news::filter::Matcher;
-use crate::protocol::batch::{Batch, Entry, Fate};
+use crate::protocol::batch::{Batch, Sifted};
 use crate::protocol::journal::{Heads, JournalId, Position};
 use crate::protocol::message::{Pull, Pulled};
 use crate::protocol::puller::MAX_BUDGET;
 
-use crate::{Priority, Status};
+use super::selection::Selector;
+use crate::Priority;
+use crate::protocol::time::WallTime;
 
 /// A narrow filter may read this many times its budget, before others get their turn.
 const SCAN_FACTOR: usize = 2;
@@ -24,6 +26,7 @@ const MAX_ROWS: usize = 512;
 pub(super) struct Reading {
     pub(super) pull: Pull,
     matcher: Option<Matcher>,
+    embargoed: bool,
     batches: Vec<Arc<Batch>>,
     /// The weight of `batches`.
     gathered: usize,
@@ -36,11 +39,12 @@ pub(super) struct Reading {
 }
 
 impl Reading {
-    pub(super) fn new(pull: &Pull, ahead: Rows) -> Self {
+    pub(super) fn new(pull: &Pull, embargoed: bool, ahead: Rows) -> Self {
         let matcher = pull.selection.as_ref().map(|s| Matcher::new(&s.filter));
         Self {
             pull: pull.clone(),
             matcher: matcher.filter(|matcher| !matcher.passes_everything()),
+            embargoed,
             batches: Vec::new(),
             gathered: 0,
             more: false,
@@ -63,7 +67,7 @@ impl Reading {
     }
 
     /// Reads on towards `heads`, gold first. Each lower priority keeps a share of the budget.
-    pub(super) fn gather(&mut self, log: &Log, heads: &Heads) -> Result<(), Damage> {
+    pub(super) fn gather(&mut self, now: WallTime, log: &Log, heads: &Heads) -> Result<(), Damage> {
         let unread: Vec<_> = (heads.iter())
             .filter(|&head| !self.pull.cursor.holds(head))
             .filter(|head| self.pull.lanes[head.journal.priority().lane()])
@@ -75,13 +79,14 @@ impl Reading {
             let lower_waits = unread.iter().any(|journal| journal.priority() < priority);
             let share = if lower_waits { left * 3 / 4 } else { left };
             let journals = unread.iter().filter(|j| j.priority() == priority);
-            self.gather_lane(log, heads, journals.copied(), share)?;
+            self.gather_lane(now, log, heads, journals.copied(), share)?;
         }
         Ok(())
     }
 
     fn gather_lane(
         &mut self,
+        now: WallTime,
 
         log: &Log,
         heads: &Heads,
@@ -117,38 +122,23 @@ impl Reading {
             (scanned, rows) = (scanned + batch.weight(), rows + 1);
             // What it follows may be held back as uncommitted.
             if batch.continues(&self.pull.cursor) {
-                self.add(self.select(log, &batch));
+                self.add(self.select(now, log, &batch)?);
                 to_look_up.push(batch.journal);
             }
         }
     }
 
-    fn select(&self, log: &Log, batch: &Arc<Batch>) -> Arc<Batch> {
+    fn select(&self, now: WallTime, log: &Log, batch: &Arc<Batch>) -> Result<Arc<Batch>, Damage> {
         let Some(selection) = &self.pull.selection else {
             return log.censor(batch);
         };
-        let read = self.pull.cursor.get(batch.journal);
-        let is_superseded = |entry: &Entry| {
-            let successor = log.stories.successor(entry);
-            let skips = |later| selection.latest_only || self.pull.cursor.holds(later);
-            entry.status != Status::Canceled && successor.is_some_and(skips)
+        let selector = Selector {
+            matcher: self.matcher.as_ref(),
+            embargoed: self.embargoed,
+            latest_only: selection.latest_only,
+            cursor: Some(&self.pull.cursor),
         };
-        batch.sift(|entry, record| {
-            let fails = |matcher: &Matcher| {
-                batch
-                    .open(entry, record)
-                    .is_some_and(|o| !matcher.passes(&o.item))
-            };
-            if entry.index <= read || self.matcher.as_ref().is_some_and(fails) {
-                None
-            } else if log.stories.is_withdrawn(entry) {
-                Some(Fate::Withdrawn)
-            } else if is_superseded(entry) {
-                Some(Fate::Superseded)
-            } else {
-                Some(entry.fate)
-            }
-        })
+        selector.select(now, log, batch)
     }
 
     /// Runs of batches that the filter emptied travel as one.
@@ -177,8 +167,14 @@ pub(super) fn fetch(log: &Log, position: Position) -> Result<Arc<Batch>, Damage>
     if log.floors.holds(position) {
         return Ok(Arc::new(Batch::gap(journal, index, index)));
     }
-    let batch = log.censor(&log.load(&log.find(position)?)?);
-    let alone = batch.sift(|entry, _| (entry.index == index).then_some(entry.fate));
+    let batch = log.censor(&log.load(&log.find(position)?)?)?;
+    let alone = batch.sift(|entry, _| {
+        Ok::<_, Damage>(if entry.index == index {
+            Sifted::Kept
+        } else {
+            Sifted::LeftOut
+        })
+    })?;
     Ok(Arc::new(Batch {
         first: index,
         last: index,

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::index::Segment;
 use super::stories::Stories;
 use crate::protocol::batch::Batch;
 use crate::protocol::journal::{Heads, JournalId, Position};
+use crate::protocol::story::{Story, Version};
 use crate::protocol::time::WallTime;
 
 /// The store cannot be trusted. Nothing more is read from it.
@@ -49,10 +51,56 @@ impl Label {
     }
 }
 
+/// The new state of a listed story. If that is canceled, the text of its other versions is erased.
+#[derive(Clone, Debug)]
+pub(crate) struct StoryChange {
+    pub(crate) change: u64,
+    pub(crate) story: Arc<Story>,
+    /// Those that were not listed before, with their rows.
+    pub(crate) versions: Vec<(u64, Version)>,
+}
+
+/// The last row, change and segment that this run has put on disk.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Synced {
+    pub(crate) row: u64,
+    pub(crate) change: u64,
+    pub(crate) segment: u64,
+}
+
+impl Synced {
+    pub(crate) fn add(&mut self, write: &Write) {
+        match write {
+            Write::Row(label, ..) => self.row = label.mark.row,
+            Write::Segment(segment) => self.segment = segment.header.last_row,
+            _ => {}
+        }
+        self.change = write
+            .changes()
+            .last()
+            .map_or(self.change, |last| last.change);
+    }
+}
+
+impl Write {
+    pub(crate) fn changes(&self) -> &[StoryChange] {
+        match self {
+            Self::Row(.., changes) | Self::Stories(changes) => changes,
+            _ => &[],
+        }
+    }
+}
+
 /// Writes reach the disk in order, and each is whole or absent after a crash.
 #[derive(Clone, Debug)]
 pub(crate) enum Write {
-    Row(Label, Arc<Batch>),
+    /// A gap also notes that stories may be missing.
+    Row(Label, Arc<Batch>, Vec<StoryChange>),
+    /// What peers know of stories whose rows were gone before they could be copied.
+    Stories(Vec<StoryChange>),
+    /// No stories are missing any more.
+    StoriesComplete,
+    Segment(Arc<Segment>),
     /// Removes the rows up to this mark, and raises these floors.
     Trim(Mark, Heads),
     /// The age clock has got this far.
@@ -66,6 +114,12 @@ pub(crate) trait Shelf: Send {
     fn load(&self, row: u64) -> Result<Arc<Batch>, Damage>;
     /// Up to `limit` rows that follow this one.
     fn labels_after(&self, row: u64, limit: usize) -> Result<Vec<Label>, Damage>;
+    fn story(&self, key: u64) -> Result<Option<Story>, Damage>;
+    /// The story that changed next after this change, with the number of its own.
+    fn story_after(&self, change: u64) -> Result<Option<(u64, Story)>, Damage>;
+    /// Those of a listed story: all, or those with one digest.
+    fn versions(&self, key: u64, digest: Option<u64>) -> Result<Vec<Version>, Damage>;
+    fn index_block(&self, segment: u64, block: u32) -> Result<Vec<u64>, Damage>;
 }
 
 /// What a store held when it was opened.
@@ -78,4 +132,6 @@ pub(crate) struct Recovered {
     /// The last reading of its age clock, unless it is new.
     pub(crate) clock: Option<WallTime>,
     pub(crate) stories: Stories,
+    /// It has taken a gap, and not yet asked its peers for the stories in it.
+    pub(crate) lacks_stories: bool,
 }

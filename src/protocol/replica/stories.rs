@@ -1,287 +1,268 @@
-//! The versions of recent stories, and the withdrawals.
+//! Finds any stored story by its key, and keeps that up to date as rows come.
+//!
+//! A story with a second version, a withdrawal or an embargo is *listed*: the store keeps its
+//! state for good, and where its versions are for as long as they are there. Any other story is
+//! read from its row, which the index finds.
 
-use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasher, RandomState};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use hashbrown::HashTable;
+use bytes::Bytes;
 
-use crate::Status;
-use crate::protocol::batch::{Batch, Entry, FINAL_VERSION};
-use crate::protocol::journal::{JournalId, Position};
+use super::index::{Index, is_first_version};
+use super::log::Log;
+use super::shelf::{Damage, StoryChange, Synced, Write};
+use crate::protocol::batch::{Batch, Entry};
+use crate::protocol::bloom::Bloom;
+use crate::protocol::record::Record;
+use crate::protocol::story::{Story, Version};
+use crate::protocol::time::WallTime;
 
-/// Republishing is recognised among this many items. They take about 50 MB.
-pub(crate) const WINDOW: usize = 1 << 20;
-/// Withdrawals outlive retention, in case their story comes late from another domain.
-pub(crate) const MAX_WITHDRAWALS: usize = 1 << 19;
+/// 4 MiB, which is exact enough for three million listed stories. Beyond that, more of the items
+/// that are sent cost a read.
+const LISTED_FILTER_BITS: usize = 1 << 25;
+/// A rival of a first version comes while its author knew of no other, so it is looked for in
+/// this many segments.
+const RIVAL_DEPTH: usize = 1;
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Known {
-    story: u64,
-    digest: u64,
-    pub(crate) position: Position,
-    pub(crate) version: u32,
-    /// A hash of the session and number that it was sent under.
-    origin: u32,
-}
-
-#[derive(Debug)]
-pub(super) enum Verdict {
-    New {
-        version: u32,
-    },
-    /// `own` says that this very item was sent before, to another replica or run.
-    Held {
-        known: Known,
-        own: bool,
-    },
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Refusal {
-    /// This version exists, with other content.
-    Conflict,
-    Canceled,
-    Withheld,
-    OutOfVersions,
-}
-
-/// Finds slots of the ring by a key. It holds no keys, which would triple its size.
-#[derive(Debug)]
-struct Lookup {
-    slots: HashTable<u32>,
-    key: fn(&Known) -> (u64, u64),
-    hasher: RandomState,
-}
-
-impl Lookup {
-    fn new(key: fn(&Known) -> (u64, u64)) -> Self {
-        Self {
-            slots: HashTable::new(),
-            key,
-            hasher: RandomState::new(),
-        }
-    }
-
-    fn get<'a>(&self, ring: &'a [Known], key: (u64, u64)) -> Option<&'a Known> {
-        self.slot(ring, key).map(|slot| &ring[slot])
-    }
-
-    fn slot(&self, ring: &[Known], key: (u64, u64)) -> Option<usize> {
-        let is_it = |&slot: &u32| (self.key)(&ring[slot as usize]) == key;
-        let slot = self.slots.find(self.hasher.hash_one(key), is_it)?;
-        Some(*slot as usize)
-    }
-
-    /// Of two slots with one key it keeps the higher version, and returns the other.
-    fn insert(&mut self, ring: &[Known], slot: u32) -> Option<u32> {
-        let key_of = |&slot: &u32| (self.key)(&ring[slot as usize]);
-        let key = key_of(&slot);
-        let hash = self.hasher.hash_one(key);
-        let Some(held) = self.slots.find_mut(hash, |other| key_of(other) == key) else {
-            let rehash = |other: &u32| self.hasher.hash_one(key_of(other));
-            self.slots.insert_unique(hash, slot, rehash);
-            return None;
-        };
-        if ring[*held as usize].version > ring[slot as usize].version {
-            return Some(slot);
-        }
-        Some(std::mem::replace(held, slot))
-    }
-
-    fn remove(&mut self, ring: &[Known], slot: u32) {
-        if !self.slots.is_empty() {
-            let hash = self.hasher.hash_one((self.key)(&ring[slot as usize]));
-            if let Ok(found) = self.slots.find_entry(hash, |&other| other == slot) {
-                found.remove();
-            }
-        }
-    }
-}
-
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Stories {
-    ring: Vec<Known>,
-    /// By slot of the ring. It ends at the last one that was ever signed, so it is often empty.
-    signers: Vec<u64>,
-    noted: usize,
-    latest: Lookup,
-    /// Versions that are not the latest. Most stories have none.
-    by_version: Lookup,
-    by_digest: Lookup,
-    /// The last hidden version of each withdrawn story.
-    withdrawn: HashMap<u64, u32>,
-    withdrawal_order: VecDeque<u64>,
+    pub(crate) index: Index,
+    /// `None` until a story is listed.
+    listed: Option<Bloom>,
+    /// Counts the changes to listed stories, over the life of the store.
+    last_change: u64,
+    synced_change: u64,
+    unsynced: HashMap<u64, Unsynced>,
+    pub(super) due: BTreeSet<(WallTime, u64)>,
 }
 
-impl Default for Stories {
-    fn default() -> Self {
-        Self {
-            ring: Vec::new(),
-            signers: Vec::new(),
-            noted: 0,
-            latest: Lookup::new(|known| (known.story, 0)),
-            by_version: Lookup::new(|known| (known.story, known.version.into())),
-            by_digest: Lookup::new(|known| (known.story, known.digest)),
-            withdrawn: HashMap::new(),
-            withdrawal_order: VecDeque::new(),
-        }
-    }
+#[derive(Debug)]
+struct Unsynced {
+    change: u64,
+    story: Arc<Story>,
+    versions: Vec<Version>,
+}
+
+/// A story, and if it is not listed, its versions with their rows.
+#[derive(Debug)]
+pub(super) struct Known {
+    pub(super) story: Arc<Story>,
+    unlisted: Vec<(u64, Version)>,
 }
 
 impl Stories {
-    pub(crate) fn note_batch(&mut self, batch: &Batch) {
-        for entry in &batch.entries {
-            self.note(batch.journal, batch.session, entry);
+    /// For each story that the store lists, when it is opened.
+    pub(crate) fn recover(&mut self, change: u64, story: &Story) {
+        self.list(story);
+        self.last_change = self.last_change.max(change);
+        self.synced_change = self.last_change;
+    }
+
+    fn list(&mut self, story: &Story) {
+        let listed = self
+            .listed
+            .get_or_insert_with(|| Bloom::new(LISTED_FILTER_BITS));
+        listed.insert(story.key);
+        self.due.extend(story.due().map(|due| (due, story.key)));
+    }
+
+    pub(crate) fn mark_synced(&mut self, synced: Synced) {
+        self.index.mark_synced(synced.segment);
+        if synced.change > self.synced_change {
+            self.synced_change = synced.change;
+            self.unsynced
+                .retain(|_, story| story.change > synced.change);
         }
     }
 
-    pub(super) fn note(&mut self, journal: JournalId, session: u64, entry: &Entry) {
-        if let Some(version) = entry.withdraws_through() {
-            self.withdraw(entry.story, version);
-        }
-        let known = Known {
-            story: entry.story,
-            digest: entry.digest,
-            position: Position {
-                journal,
-                index: entry.index,
-            },
-            version: entry.version,
-            origin: origin(session, entry.number),
-        };
-        // A story stays with whoever signed it, whatever unsigned versions it has.
-        let signer = match entry.signer {
-            0 => self.signer(entry.story),
-            signer => signer,
-        };
-        let slot = (self.noted % WINDOW) as u32;
-        self.noted += 1;
-        if self.ring.len() < WINDOW {
-            self.ring.push(known);
-        } else {
-            for lookup in [&mut self.latest, &mut self.by_version, &mut self.by_digest] {
-                lookup.remove(&self.ring, slot);
-            }
-            self.ring[slot as usize] = known;
-        }
-        self.set_signer(slot as usize, signer);
-        if let Some(older) = self.latest.insert(&self.ring, slot) {
-            self.by_version.insert(&self.ring, older);
-            self.by_digest.insert(&self.ring, older);
-            if self.signer(entry.story) == 0
-                && let Some(latest) = self.latest.slot(&self.ring, (entry.story, 0))
-            {
-                self.set_signer(latest, signer);
-            }
-        }
-    }
-
-    fn set_signer(&mut self, slot: usize, signer: u64) {
-        if let Some(held) = self.signers.get_mut(slot) {
-            *held = signer;
-        } else if signer != 0 {
-            self.signers.resize(slot, 0);
-            self.signers.push(signer);
-        }
-    }
-
-    pub(crate) fn withdraw(&mut self, story: u64, through: u32) {
-        let hidden = self.withdrawn.entry(story).or_insert_with(|| {
-            self.withdrawal_order.push_back(story);
-            through
-        });
-        *hidden = through.max(*hidden);
-        if self.withdrawal_order.len() > MAX_WITHDRAWALS
-            && let Some(oldest) = self.withdrawal_order.pop_front()
-        {
-            self.withdrawn.remove(&oldest);
-        }
-    }
-
-    pub(super) fn latest_version(&self, story: u64) -> Option<u32> {
-        let latest = self.latest.get(&self.ring, (story, 0));
-        latest.map(|known| known.version)
-    }
-
-    /// Whose story it is, or 0.
-    pub(super) fn signer(&self, story: u64) -> u64 {
-        if self.signers.is_empty() {
-            return 0;
-        }
-        let slot = self.latest.slot(&self.ring, (story, 0));
-        slot.and_then(|slot| self.signers.get(slot).copied())
-            .unwrap_or(0)
-    }
-
-    pub(crate) fn is_withdrawn(&self, entry: &Entry) -> bool {
-        entry.status == Status::Usable && entry.version <= self.hidden_through(entry.story)
-    }
-
-    fn hidden_through(&self, story: u64) -> u32 {
-        self.withdrawn.get(&story).copied().unwrap_or(0)
-    }
-
-    /// Where the latest version of the entry's story is, if that is a later one.
-    pub(super) fn successor(&self, entry: &Entry) -> Option<Position> {
-        self.by_version
-            .get(&self.ring, (entry.story, entry.version.into()))?;
-        let latest = self.latest.get(&self.ring, (entry.story, 0))?;
-        (latest.version > entry.version).then_some(latest.position)
-    }
-
-    /// Decides what becomes of a submitted entry, whose version is 0 if the source stated none.
-    pub(super) fn judge(
-        &self,
-        entry: &Entry,
-        session: u64,
-        revises: bool,
-    ) -> Result<Verdict, Refusal> {
-        let origin = origin(session, entry.number);
-        let latest = self.latest.get(&self.ring, (entry.story, 0));
-        let stated = entry.version != 0;
-        if let Some(latest) = latest {
-            let twin = self.by_digest.get(&self.ring, (entry.story, entry.digest));
-            let key = (entry.story, entry.version.into());
-            let namesake = self.by_version.get(&self.ring, key);
-            let candidates = || [Some(latest), namesake, twin].into_iter().flatten();
-            let is_repeat = |known: &&Known| {
-                let same_version = if stated {
-                    known.version == entry.version
-                } else {
-                    !revises || known.version == latest.version || known.origin == origin
-                };
-                known.digest == entry.digest && same_version
-            };
-            if let Some(&known) = candidates().find(is_repeat) {
-                let own = known.origin == origin;
-                return Ok(Verdict::Held { known, own });
-            }
-            // A withdrawal may name the very version that it withdraws.
-            let is_taken = candidates().any(|known| known.version == entry.version);
-            if is_taken && entry.status == Status::Usable {
-                return Err(Refusal::Conflict);
-            }
-        }
-        let hidden = self.hidden_through(entry.story);
-        let highest = latest.map_or(0, |latest| latest.version);
-        let version = match (stated, hidden) {
-            (true, _) => entry.version,
-            (false, FINAL_VERSION) => highest.saturating_add(1),
-            (false, _) => highest.max(hidden).saturating_add(1),
-        };
-        if hidden == FINAL_VERSION && entry.status != Status::Canceled && version > highest {
-            Err(Refusal::Canceled)
-        } else if hidden > 0 && latest.is_none() && !stated && !revises {
-            // The held text is forgotten, so this may well be it, sent again.
-            Err(Refusal::Withheld)
-        } else if version == FINAL_VERSION {
-            Err(Refusal::OutOfVersions)
-        } else {
-            Ok(Verdict::New { version })
-        }
+    pub(super) fn unsynced_changes(&self) -> u64 {
+        self.last_change - self.synced_change
     }
 }
 
-fn origin(session: u64, number: u64) -> u32 {
-    (session as u32).wrapping_add(number as u32)
+impl Log {
+    /// Cheap where the story is not listed, so it may be asked of every item.
+    pub(super) fn listed(&self, key: u64) -> Result<Option<Arc<Story>>, Damage> {
+        let Stories {
+            listed, unsynced, ..
+        } = &self.stories;
+        if !listed.as_ref().is_some_and(|listed| listed.may_hold(key)) {
+            return Ok(None);
+        }
+        match unsynced.get(&key) {
+            Some(unsynced) => Ok(Some(Arc::clone(&unsynced.story))),
+            None => Ok(self.shelf.story(key)?.map(Arc::new)),
+        }
+    }
+
+    pub(super) fn story(&self, now: WallTime, key: u64) -> Result<Option<Known>, Damage> {
+        if let Some(story) = self.listed(key)? {
+            return Ok(Some(Known {
+                story,
+                unlisted: Vec::new(),
+            }));
+        }
+        let firsts = self.first_versions(now, key, usize::MAX)?;
+        let unlisted = firsts
+            .iter()
+            .map(|(row, story)| (*row, story.latest))
+            .collect();
+        let story = firsts
+            .into_iter()
+            .map(|(_, story)| story)
+            .reduce(Story::merge);
+        Ok(story.map(|story| Known {
+            story: Arc::new(story),
+            unlisted,
+        }))
+    }
+
+    fn first_versions(
+        &self,
+        now: WallTime,
+        key: u64,
+        depth: usize,
+    ) -> Result<Vec<(u64, Story)>, Damage> {
+        let mut found = Vec::new();
+        for row in self.stories.index.rows(&*self.shelf, key, depth)? {
+            let Some(batch) = self.row(row)? else {
+                continue;
+            };
+            let own = batch
+                .iter()
+                .filter(|(entry, _)| entry.story == key && is_first_version(entry));
+            found.extend(own.map(|(entry, record)| (row, Story::of(now, &batch, entry, record))));
+        }
+        Ok(found)
+    }
+
+    /// The versions that retention has left, and the latest. With a digest, only those that have it.
+    pub(super) fn versions(
+        &self,
+        known: &Known,
+        digest: Option<u64>,
+    ) -> Result<Vec<Version>, Damage> {
+        let key = known.story.key;
+        let mut versions = vec![known.story.latest];
+        if known.unlisted.is_empty() {
+            versions.extend(self.shelf.versions(key, digest)?);
+            versions.extend(
+                self.stories
+                    .unsynced
+                    .get(&key)
+                    .iter()
+                    .flat_map(|story| &story.versions),
+            );
+        }
+        versions.extend(known.unlisted.iter().map(|(_, version)| version));
+        versions.retain(|version| digest.is_none_or(|digest| version.digest == digest));
+        Ok(versions)
+    }
+
+    /// The record of the latest version. It is empty if that is gone.
+    pub(super) fn latest_record(&self, story: &Story) -> Result<Bytes, Damage> {
+        let position = story.latest.position;
+        if !story.record.is_empty() || self.floors.holds(position) || !self.heads.holds(position) {
+            return Ok(story.record.clone());
+        }
+        let batch = self.load(&self.find(position)?)?;
+        let found = batch
+            .iter()
+            .find(|(entry, _)| entry.index == position.index);
+        Ok(found.map_or_else(Bytes::new, |(_, record)| Bytes::copy_from_slice(record)))
+    }
+
+    /// For a row that a store of version 1 wrote.
+    pub(crate) fn note_stored_row(
+        &mut self,
+        now: WallTime,
+        row: u64,
+    ) -> Result<Vec<Write>, Damage> {
+        let batch = self.shelf.load(row)?;
+        let changes = Write::Stories(self.note_row(now, row, &batch)?);
+        let segment = self.stories.index.take_segment(row).map(Write::Segment);
+        Ok([changes].into_iter().chain(segment).collect())
+    }
+
+    /// What the row, which can already be read, changes in the listed stories.
+    pub(super) fn note_row(
+        &mut self,
+        now: WallTime,
+        row: u64,
+        batch: &Batch,
+    ) -> Result<Vec<StoryChange>, Damage> {
+        let mut changes = Vec::new();
+        for (at, (entry, record)) in batch.iter().enumerate() {
+            let is_embargoed = || {
+                Record::names_embargo(record)
+                    && Story::of(now, batch, entry, record).embargo.is_some()
+            };
+            if !is_first_version(entry) || is_embargoed() || self.is_rivalled(now, entry)? {
+                let story = Story::of(now, batch, entry, record);
+                let version = (row, story.latest);
+                changes.extend(self.merge_story(now, story, Some(version))?);
+            }
+            self.stories.index.add_row(row, &batch.entries[at..=at]);
+        }
+        if batch.entries.is_empty() {
+            self.stories.index.add_row(row, &[]);
+        }
+        Ok(changes)
+    }
+
+    fn is_rivalled(&self, now: WallTime, entry: &Entry) -> Result<bool, Damage> {
+        let firsts = self.first_versions(now, entry.story, RIVAL_DEPTH)?;
+        let differs = |(_, story): &(u64, Story)| story.latest.digest != entry.digest;
+        Ok(firsts.iter().any(differs) || self.listed(entry.story)?.is_some())
+    }
+
+    /// Lists the story, with a new version and its row if there is one. `None` if nothing changes.
+    pub(crate) fn merge_story(
+        &mut self,
+        now: WallTime,
+        mut story: Story,
+        version: Option<(u64, Version)>,
+    ) -> Result<Option<StoryChange>, Damage> {
+        let mut versions = Vec::from_iter(version);
+        if let Some(Known {
+            story: old,
+            unlisted,
+        }) = self.story(now, story.key)?
+        {
+            versions.extend(unlisted);
+            story = Story::clone(&old).merge(story);
+            if story == *old && versions.is_empty() {
+                return Ok(None);
+            }
+            old.due()
+                .map(|due| self.stories.due.remove(&(due, old.key)));
+        }
+        story.record = match story.due() {
+            Some(_) => self.latest_record(&story)?,
+            None => Bytes::new(),
+        };
+        let (stories, story) = (&mut self.stories, Arc::new(story));
+        stories.list(&story);
+        stories.last_change += 1;
+        let change = stories.last_change;
+        let mut unsynced = stories
+            .unsynced
+            .remove(&story.key)
+            .map_or_else(Vec::new, |old| old.versions);
+        unsynced.extend(versions.iter().map(|(_, version)| version));
+        stories.unsynced.insert(
+            story.key,
+            Unsynced {
+                change,
+                story: Arc::clone(&story),
+                versions: unsynced,
+            },
+        );
+        Ok(Some(StoryChange {
+            change,
+            story,
+            versions,
+        }))
+    }
 }

@@ -16,6 +16,8 @@ const SESSIONS: usize = 2048;
 const CORRECTIONS: usize = 4096;
 /// The same for blocks of 64 numbers of plain writers: eight times what one may leave unacked.
 const BLOCKS: usize = 512;
+/// That of a usable version 1, which outranks nothing.
+const FIRST_RANK: u64 = 2;
 const HOLES: usize = 4;
 /// A token tells twins apart among this many sessions, at 16 characters each.
 const LATEST_SESSIONS: usize = 8;
@@ -91,7 +93,7 @@ pub(crate) struct Cursor {
     blocks: Recent<u64, BLOCKS>,
     #[serde(default)]
     failed_over_blocks: Recent<u64, BLOCKS>,
-    /// The highest rank handed over, of stories that were corrected or withdrawn.
+    /// The highest rank that was read, of stories that were corrected or withdrawn.
     ranks: Recent<u64, CORRECTIONS>,
     /// The sessions and blocks that a token carries, oldest first.
     #[serde(skip)]
@@ -123,10 +125,8 @@ impl Cursor {
         bits.or(self.blocks.get(block)).copied()
     }
 
-    /// The rank of a later version that was handed over, if one was.
-    pub(super) fn outranked_by(&self, entry: &Entry) -> Option<u64> {
-        let rank = self.ranks.get(entry.story).copied();
-        rank.filter(|&rank| rank > entry.rank())
+    pub(super) fn rank(&self, story: u64) -> Option<u64> {
+        self.ranks.get(story).copied()
     }
 
     /// The application has had this entry, or has been told why not.
@@ -154,9 +154,11 @@ impl Cursor {
         }
     }
 
-    pub(super) fn note_rank(&mut self, entry: &Entry) {
-        if entry.version > 1 || entry.withdraws_through().is_some() {
-            *self.ranks.touch(entry.story, || 0) = entry.rank();
+    /// No version below this rank is to be handed over.
+    pub(super) fn note_rank(&mut self, story: u64, rank: u64) {
+        if rank > FIRST_RANK {
+            let highest = self.ranks.touch(story, || 0);
+            *highest = rank.max(*highest);
         }
     }
 }

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use super::cursor::Cursor;
 use super::event::{Event, Notice, Receipt, SkipReason};
+use super::given::Given;
 use crate::budget::{Budget, Hold, Standing};
 use crate::news::filter::Matcher;
-use crate::protocol::batch::{Batch, Entry, Fate};
+use crate::protocol::batch::{Batch, Entry, Fate, Opened};
 use crate::protocol::journal::Position;
 use crate::protocol::lanes::Turns;
 use crate::protocol::recent::Recent;
@@ -47,6 +48,8 @@ enum Verdict {
     /// Unwanted, or had before.
     Silent,
     Skip(SkipReason),
+    /// The application may hold an earlier version, and does not get this one.
+    Changed(String),
     Deliver(Item, Duration),
 }
 
@@ -75,8 +78,7 @@ pub(crate) struct Inbox {
     notices: VecDeque<Notice>,
     /// A run of skipped items, told as one.
     skipped: Option<(SkipReason, u64)>,
-    /// Two sources may hand the same news to two replicas at once.
-    contents: Recent<(), 512>,
+    pub(super) given: Given,
     slow_sources: Recent<(), 64>,
     not_before: Moment,
     deadline_at: Option<Moment>,
@@ -106,7 +108,7 @@ impl Inbox {
             turns: Turns::default(),
             notices: VecDeque::new(),
             skipped: None,
-            contents: Recent::default(),
+            given: Given::default(),
             slow_sources: Recent::default(),
             not_before: Moment::ZERO,
             deadline_at: None,
@@ -295,6 +297,13 @@ impl Inbox {
                 self.cursor.note_number(&batch, entry);
                 Step::Again
             }
+            (Verdict::Changed(id), None) => {
+                self.cursor.note_number(&batch, entry);
+                Step::Emit(Event::Notice(Notice::Changed {
+                    id,
+                    version: entry.version,
+                }))
+            }
             (Verdict::Deliver(item, offered), None) => {
                 let too_soon = item.status == Status::Usable && now.steady < self.not_before;
                 if too_soon && self.qos.paced {
@@ -309,6 +318,11 @@ impl Inbox {
             _ => return self.take_skipped().map_or(Step::Again, Step::Emit),
         };
         self.cursor.heads.raise(batch.journal, entry.index);
+        // A release may bear the number of a version that was under embargo.
+        self.cursor.note_rank(
+            entry.story,
+            entry.rank().saturating_sub(entry.is_under_embargo().into()),
+        );
         if let Some(front) = self.lanes[lane].queue.front_mut() {
             front.entry += 1;
             front.offset += record.len();
@@ -317,25 +331,51 @@ impl Inbox {
     }
 
     fn judge(&self, now: Now, batch: &Batch, entry: &Entry, record: &[u8]) -> Verdict {
-        if self.cursor.has_twin_of(batch, entry) || self.contents.get(content_key(entry)).is_some()
+        let (rank, last) = (entry.rank(), self.given.last(entry.story));
+        let highest = self
+            .cursor
+            .rank(entry.story)
+            .max(last.map(|(rank, _)| rank));
+        // The second replica that a source tried may have numbered its item after a rival's.
+        let is_renumbered = highest.is_some_and(|highest| rank > highest)
+            && last.is_none_or(|(_, digest)| digest != entry.digest);
+        // Two sources may hand the same news to two replicas at once.
+        if last == Some((rank, entry.digest))
+            || (self.cursor.has_twin_of(batch, entry) && !is_renumbered)
         {
             return Verdict::Silent;
         }
-        let (item, deadline_ms) = match (entry.fate, batch.open(entry, record)) {
-            (Fate::Whole, Some(opened)) => (opened.item, opened.deadline_ms),
+        let opened = match (entry.fate, batch.open(entry, record)) {
+            (Fate::Whole | Fate::Superseded, Some(opened)) => opened,
             (Fate::Whole, None) => return Verdict::Skip(SkipReason::Unreadable),
             (Fate::Withdrawn, _) => return Verdict::Skip(SkipReason::Withdrawn),
             (Fate::Superseded, _) => return Verdict::Skip(SkipReason::Superseded),
             (Fate::Expired, _) => return Verdict::Skip(SkipReason::Expired),
         };
-        if !self.matcher.passes(&item) {
-            return Verdict::Silent;
-        }
-        match self.cursor.outranked_by(entry) {
-            Some(rank) if rank % 2 == 1 => Verdict::Skip(SkipReason::Withdrawn),
-            Some(_) => Verdict::Skip(SkipReason::Superseded),
-            None if has_expired(&item, now.wall) => Verdict::Skip(SkipReason::Expired),
-            None => Verdict::Deliver(item, Duration::from_millis(deadline_ms)),
+        let Opened {
+            item,
+            former_topics,
+            deadline_ms,
+            is_reissue,
+        } = opened;
+        let passes = entry.fate == Fate::Whole && self.matcher.passes(&item, &former_topics);
+        let is_withdrawal = item.status != Status::Usable;
+        let offered = Duration::from_millis(deadline_ms);
+        match highest {
+            Some(highest) if is_reissue && highest >= rank => Verdict::Silent,
+            Some(highest) if highest > rank && !passes && !is_withdrawal => Verdict::Silent,
+            Some(highest) if highest > rank && highest % 2 == 1 => {
+                Verdict::Skip(SkipReason::Withdrawn)
+            }
+            Some(highest) if highest > rank => Verdict::Skip(SkipReason::Superseded),
+            _ if passes && !has_expired(&item, now.wall) => Verdict::Deliver(item, offered),
+            // The filter may have changed since the story was handed over.
+            _ if is_withdrawal => Verdict::Deliver(item.without_text(), offered),
+            _ if entry.version > 1 && self.given.may_include(entry.story) => {
+                Verdict::Changed(item.id)
+            }
+            _ if passes => Verdict::Skip(SkipReason::Expired),
+            _ => Verdict::Silent,
         }
     }
 
@@ -348,7 +388,7 @@ impl Inbox {
         too_soon: bool,
     ) -> Event {
         self.cursor.note_number(batch, entry);
-        self.contents.touch(content_key(entry), || ());
+        self.given.note(entry);
         let (journal, index) = (batch.journal, entry.index);
         if too_soon {
             let receipt = Receipt(Position { journal, index });
@@ -364,7 +404,7 @@ impl Inbox {
         {
             self.not_before = now.steady + separation;
         }
-        self.cursor.note_rank(entry);
+
         self.restart_deadline(now);
         self.delivered += 1;
         self.position = Some(Position { journal, index });
@@ -387,8 +427,4 @@ impl Inbox {
             });
         }
     }
-}
-
-fn content_key(entry: &Entry) -> u64 {
-    entry.story ^ entry.digest.wrapping_add(entry.version.into())
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod cursor;
 pub(crate) mod event;
+mod given;
 mod inbox;
 mod receiver;
 mod roaming;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use self::cursor::Cursor;
 use self::event::Notice;
+use self::given::Given;
 use self::inbox::Inbox;
 use self::receiver::Receiver;
 use self::roaming::Roaming;
@@ -96,6 +98,7 @@ impl Sink {
         };
         if let Some(cursor) = cursor {
             sink.start(now, cursor);
+            sink.inbox.given = Given::unknown();
         }
         sink
     }
@@ -272,7 +275,8 @@ impl Sink {
         self.renew(now, attachment);
         let site = &mut self.sites[side];
         if let Some(pull) = self.receiver.next_pull(now, &self.inbox) {
-            site.out.ask(attachment.replica, Message::Pull(pull));
+            site.out
+                .ask(attachment.replica, self.receiver.message(pull));
         }
         if self.receiver.puller.misses() >= MAX_MISSES {
             site.distrust(now, attachment.replica);

@@ -9,7 +9,7 @@ use crate::protocol::batch::Batch;
 use crate::protocol::contacts::{Contacts, Fitness};
 use crate::protocol::gaps::Gaps;
 use crate::protocol::journal::{Heads, MAX_JOURNALS};
-use crate::protocol::message::{Pull, Pulled, Selection};
+use crate::protocol::message::{Message, Pull, Pulled, Selection};
 use crate::protocol::puller::Puller;
 use crate::protocol::reach::Reach;
 use crate::protocol::roster::{Roster, Seen};
@@ -25,7 +25,9 @@ pub(super) struct Receiver {
     selection: Selection,
     /// It listens to the live stream, and does not only pull.
     pub(super) live: bool,
-    filter_at_replica: bool,
+    /// The live stream carries no embargoed text.
+    always_pulls: bool,
+    embargoed: bool,
     best_effort: bool,
     pub(super) received: Heads,
     stashes: [Stash; 3],
@@ -46,8 +48,9 @@ impl Receiver {
                 filter: qos.filter.clone(),
                 latest_only: qos.latest_only,
             },
-            live: !qos.filter_at_replica,
-            filter_at_replica: qos.filter_at_replica,
+            live: !(qos.filter_at_replica || qos.embargoed),
+            always_pulls: qos.filter_at_replica || qos.embargoed,
+            embargoed: qos.embargoed,
             best_effort: qos.reliability == Reliability::BestEffort,
             received: Heads::default(),
             stashes: Default::default(),
@@ -62,7 +65,7 @@ impl Receiver {
 
     /// Only what passes the filter should cross a link, so there the sink always pulls.
     pub(super) fn set_reach(&mut self, reach: Reach) {
-        self.live = reach == Reach::Domain && !self.filter_at_replica;
+        self.live = reach == Reach::Domain && !self.always_pulls;
         self.puller.set_reach(reach);
     }
 
@@ -174,6 +177,13 @@ impl Receiver {
         !self.lets_gaps_go(now)
             && now.steady >= self.pull_from
             && (0..3).any(|lane| (self.puller.is_idle() && wants(lane)) || left_out(lane))
+    }
+
+    pub(super) fn message(&self, pull: Pull) -> Message {
+        match self.embargoed {
+            true => Message::PullEmbargoed(pull),
+            false => Message::Pull(pull),
+        }
     }
 
     pub(super) fn next_pull(&mut self, now: Now, inbox: &Inbox) -> Option<Pull> {

@@ -11,6 +11,7 @@ use super::machine::{Effect, Machine, Side};
 use super::message::{Acked, Message, Outcome, Submit};
 use super::reach::LinkState;
 use super::seal::Signer;
+use super::story_order::{Place, StoryOrder};
 use super::time::{BEACON_PERIOD, Moment, Now};
 use crate::{Priority, Reliability, SourceQos};
 
@@ -50,6 +51,7 @@ struct Queued<T> {
     record: Vec<u8>,
     ticket: T,
     at: Moment,
+    waits_for: Option<Place>,
 }
 
 #[derive(Debug)]
@@ -69,6 +71,9 @@ struct Lane<T> {
     after: Heads,
     queue: VecDeque<Queued<T>>,
     queued_bytes: usize,
+    /// How many items have been queued, and how many of them settled. They settle in order.
+    taken: u64,
+    done: u64,
     flights: VecDeque<Flight<T>>,
     flying_bytes: usize,
     /// When an ack last came, or waiting for one began.
@@ -87,6 +92,8 @@ impl<T> Lane<T> {
             after: Heads::default(),
             queue: VecDeque::new(),
             queued_bytes: 0,
+            taken: 0,
+            done: 0,
             flights: VecDeque::new(),
             flying_bytes: 0,
             moved_at: Moment::ZERO,
@@ -104,14 +111,21 @@ impl<T> Lane<T> {
         let flight = self.flights.pop_front()?;
         self.flying_bytes -= flight.submit.weight();
         self.settled = flight.submit.last();
+        self.done += flight.tickets.len() as u64;
         Some(flight)
     }
 
-    fn message(&self, now: Now, flight: &Flight<T>, signer: Option<&Signer>) -> Message {
+    fn message(
+        &self,
+        now: Now,
+        flight: &Flight<T>,
+        after: &Heads,
+        signer: Option<&Signer>,
+    ) -> Message {
         let mut submit = Submit {
             session: self.session,
             settled: self.settled,
-            after: self.after.clone(),
+            after: after.clone(),
             ..flight.submit.clone()
         };
         submit.seal = signer.map(|signer| Box::new(signer.seal(&submit, now.wall)));
@@ -129,10 +143,20 @@ impl<T> Lane<T> {
     }
 
     /// Makes the next batch, unless its items should wait for company.
-    fn board(&mut self, now: Now, priority: Priority, qos: &SourceQos) -> Option<Flight<T>> {
+    fn board(
+        &mut self,
+        now: Now,
+        priority: Priority,
+        qos: &SourceQos,
+        done: [u64; 3],
+    ) -> Option<Flight<T>> {
+        let may_go = |item: &Queued<T>| {
+            item.waits_for
+                .is_none_or(|(lane, number)| number <= done[lane])
+        };
         let limit = qos.batch_bytes.unwrap_or(MAX_BATCH_BYTES);
         let largest = qos.batch_item_bytes.unwrap_or(usize::MAX);
-        let oldest = self.queue.front()?;
+        let oldest = self.queue.front().filter(|item| may_go(item))?;
         let alone = oldest.record.len() > largest;
         let full = alone || self.queued_bytes >= limit;
         let waited = now.since(oldest.at) >= qos.batch_wait.unwrap_or_default();
@@ -145,7 +169,8 @@ impl<T> Lane<T> {
         let (mut sizes, mut tickets) = (Vec::new(), Vec::new());
         while let Some(next) = self.queue.pop_front_if(|next| {
             let size = records.len() + next.record.len() + (sizes.len() + 1) * ENTRY_BYTES;
-            sizes.is_empty() || (!alone && next.record.len() <= largest && size <= limit)
+            sizes.is_empty()
+                || (!alone && may_go(next) && next.record.len() <= largest && size <= limit)
         }) {
             self.queued_bytes -= next.record.len() + ENTRY_BYTES;
             records.extend_from_slice(&next.record);
@@ -191,6 +216,7 @@ pub(crate) struct Source<T> {
     stalls: u32,
     advanced_at: Moment,
     lanes: [Lane<T>; 3],
+    order: StoryOrder,
     rng: fastrand::Rng,
     signer: Option<Signer>,
     pub(crate) settled: Vec<(T, Settled)>,
@@ -207,6 +233,7 @@ impl<T> Source<T> {
             stalls: 0,
             advanced_at: now.steady,
             lanes: std::array::from_fn(|_| Lane::new(rng.u64(..))),
+            order: StoryOrder::default(),
             rng,
             signer: None,
             settled: Vec::new(),
@@ -219,14 +246,46 @@ impl<T> Source<T> {
     }
 
     /// The driver bounds what is queued.
-    pub(crate) fn publish(&mut self, now: Now, priority: Priority, record: Vec<u8>, ticket: T) {
+    pub(crate) fn publish(
+        &mut self,
+        now: Now,
+        priority: Priority,
+        story: u64,
+        record: Vec<u8>,
+        ticket: T,
+    ) {
+        let (place, done) = (
+            (priority.lane(), self.lanes[priority.lane()].taken + 1),
+            self.done(),
+        );
+        let waits_for = self
+            .order
+            .follow(story, place, |(lane, number)| number > done[lane]);
         let lane = &mut self.lanes[priority.lane()];
+        lane.taken += 1;
         if lane.is_idle() {
             lane.moved_at = now.steady;
         }
         lane.queued_bytes += record.len() + ENTRY_BYTES;
         let at = now.steady;
-        lane.queue.push_back(Queued { record, ticket, at });
+        lane.queue.push_back(Queued {
+            record,
+            ticket,
+            at,
+            waits_for,
+        });
+    }
+
+    fn done(&self) -> [u64; 3] {
+        self.lanes.each_ref().map(|lane| lane.done)
+    }
+
+    /// All that was acked, in any priority. A replica that lacked some could misjudge a later version.
+    fn after(&self) -> Heads {
+        self.lanes
+            .iter()
+            .flat_map(|lane| lane.after.iter())
+            .collect()
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -319,11 +378,12 @@ impl<T> Source<T> {
     }
 
     fn resend(&mut self, now: Now, index: usize, mut budget: usize) {
+        let after = self.after();
         let lane = &mut self.lanes[index];
         lane.sent_at = now.steady;
         if let Some(replica) = self.replica {
             for flight in lane.flights.iter().filter(|flight| flight.ack.is_none()) {
-                let message = lane.message(now, flight, self.signer.as_ref());
+                let message = lane.message(now, flight, &after, self.signer.as_ref());
                 self.contacts.out.ask(replica, message);
                 match budget.checked_sub(flight.submit.weight()) {
                     Some(rest) => budget = rest,
@@ -348,6 +408,7 @@ impl<T> Source<T> {
                 .map(|queued| queued.ticket)
                 .collect::<Vec<_>>();
             lane.queued_bytes = 0;
+            lane.done += unsent.len() as u64;
             self.abandon(index, &Settled::InDoubt(obstacle.clone()));
             let how = Settled::Unsent(obstacle);
             return self
@@ -369,12 +430,16 @@ impl<T> Source<T> {
                 }
             }
         }
+        if self.lanes[index].queue.is_empty() {
+            return;
+        }
+        let (after, done) = (self.after(), self.done());
         let lane = &mut self.lanes[index];
-        while let Some(flight) = lane.board(now, priority, &self.qos) {
+        while let Some(flight) = lane.board(now, priority, &self.qos, done) {
             if lane.flights.is_empty() {
                 lane.sent_at = now.steady;
             }
-            let message = lane.message(now, &flight, self.signer.as_ref());
+            let message = lane.message(now, &flight, &after, self.signer.as_ref());
             self.contacts.out.ask(replica, message);
             lane.flying_bytes += flight.submit.weight();
             lane.flights.push_back(flight);
@@ -394,7 +459,9 @@ impl<T> Machine for Source<T> {
             Message::Orphaned(session) => {
                 if let Some(index) = self.lanes.iter().position(|l| l.session == *session) {
                     self.lanes[index].session = self.rng.u64(..);
-                    self.lanes[index].after = Heads::default();
+                    for lane in &mut self.lanes {
+                        lane.after = Heads::default();
+                    }
                     for flight in &mut self.lanes[index].flights {
                         flight.ack = None;
                     }

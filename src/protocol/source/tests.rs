@@ -46,7 +46,7 @@ fn turn(source: &mut Source<()>, now: Now) -> Vec<Submit> {
 fn replicas_that_are_slow_to_ack_are_not_buried_in_repeats() {
     let mut source = source();
     for _ in 0..10 {
-        source.publish(at(Duration::ZERO), Priority::Basic, vec![0; 100_000], ());
+        source.publish(at(Duration::ZERO), Priority::Basic, 1, vec![0; 100_000], ());
     }
     let turns = (0..100).map(|tick| turn(&mut source, at(BEACON_PERIOD * tick)).len());
     let submitted: usize = turns.sum();
@@ -70,7 +70,7 @@ fn items_leave_one_by_one_through_a_slow_sync_but_gather_under_overload() {
             };
             source.handle(now, 0, Address::replica(3), &Message::Acked(ack));
         }
-        source.publish(now, Priority::Basic, vec![0; 100], ());
+        source.publish(now, Priority::Basic, 1, vec![0; 100], ());
         for submit in turn(&mut source, now) {
             batch_sizes.push(submit.sizes.len());
             unacked.push_back((ms, submit));

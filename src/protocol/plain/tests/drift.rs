@@ -7,7 +7,9 @@ use std::path::Path;
 use std::process::Command;
 
 use super::samples;
+use crate::protocol::codec;
 use crate::protocol::message::Message;
+use crate::protocol::record::Record;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// What a later release might append.
@@ -17,6 +19,7 @@ const APPENDED: &[u8] = b"\x01\x02\x03\x04\x05\x06\x07\x08";
 fn declarations(files: &[&str], separator: char) -> BTreeMap<String, Vec<String>> {
     let read = |file| std::fs::read_to_string(format!("{ROOT}/{file}")).unwrap();
     let text: String = files.iter().map(read).collect();
+    let text = text.replace("#[serde(skip)]", "NOT_SENT");
     let code = text.lines().map(|line| line.split("//").next().unwrap());
     let code: Vec<_> = code.filter(|line| !line.trim().starts_with('#')).collect();
     let mut found = BTreeMap::new();
@@ -29,7 +32,9 @@ fn declarations(files: &[&str], separator: char) -> BTreeMap<String, Vec<String>
             [.., "enum", name] => (name, ','),
             _ => continue,
         };
-        let members = body.split(separator).filter(|m| !m.trim().is_empty());
+        let members = body
+            .split(separator)
+            .filter(|m| !m.trim().is_empty() && !m.contains("NOT_SENT"));
         found.insert(name.to_owned(), members.map(member_name).collect());
     }
     found
@@ -43,7 +48,12 @@ fn member_name(member: &str) -> String {
     if name == name.to_uppercase() {
         name = name.split_once('_').unwrap().1;
     }
-    name.replace('_', "").to_lowercase()
+    // In IDL a member cannot have the name of a type.
+    match name.replace('_', "").to_lowercase().as_str() {
+        "place" => "position".to_owned(),
+        "keptrecord" => "record".to_owned(),
+        name => name.to_owned(),
+    }
 }
 
 /// Echoing bytes cannot tell two fields of one size apart.
@@ -61,6 +71,9 @@ fn members_have_the_same_names_and_order() {
         ("SinkSelection", "Selection"),
         ("OutcomeKind", "Outcome"),
         ("MessageKind", "Message"),
+        ("Extra", "Field"),
+        ("StoredVersion", "Version"),
+        ("StoryUpstream", "Upstream"),
     ]);
     let shared = [
         "src/news/item.rs",
@@ -69,6 +82,8 @@ fn members_have_the_same_names_and_order() {
         "src/protocol/batch.rs",
         "src/protocol/record.rs",
         "src/protocol/seal.rs",
+        "src/protocol/fields.rs",
+        "src/protocol/story.rs",
         "src/protocol/election/mod.rs",
     ];
     for (idl, own) in [
@@ -115,6 +130,26 @@ fn what_was_released_has_only_grown_at_its_end() {
     let mut unlisted = today;
     unlisted.retain(|new| !released.contains(&&new[..]));
     assert!(unlisted.is_empty(), "add these:\n{}", unlisted.join("\n"));
+}
+
+#[test]
+fn every_released_message_and_record_decodes() {
+    let mut count = 0;
+    for (name, digits) in include_str!("released.txt")
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+    {
+        let bytes = hex::decode(digits).unwrap();
+        let again = match name {
+            // Some samples are out of range on purpose, so this leaves out the checks of sense.
+            "Message" => codec::decode::<Message>(&bytes).unwrap().encode(),
+            "Record" => Record::decode(&bytes).unwrap().encode(),
+            _ => continue,
+        };
+        assert!(again.starts_with(&bytes), "{name} {digits}");
+        count += 1;
+    }
+    assert!(count > samples::messages().len());
 }
 
 fn run(script: &str, folder: &Path) -> std::process::Output {

@@ -11,6 +11,7 @@ use crate::protocol::journal::{Heads, JournalId, Position};
 use crate::protocol::message::*;
 use crate::protocol::plain;
 use crate::protocol::record::Record;
+use crate::protocol::story::{Story, Upstream, Version};
 use crate::protocol::time::WallTime;
 use crate::{Filter, Item, Priority, Status};
 
@@ -67,6 +68,38 @@ fn batch() -> Arc<Batch> {
     })
 }
 
+fn story() -> Story {
+    Story {
+        key: 1,
+        latest: Version {
+            position: position(7),
+            digest: 2,
+            signer: 3,
+            number: 4,
+            stated: 5,
+            origin: 6,
+            status: Status::Withheld,
+            predates_fields: true,
+        },
+        first_number: 7,
+        hold: 8,
+        is_from_feed: true,
+        embargo: Some(WallTime(9)),
+        other_rank: 10,
+        stated: 11,
+        hidden_through: 12,
+        owner: 13,
+        topics: vec!["a".to_owned()],
+        upstream: Some(Upstream {
+            number: 14,
+            digest: 15,
+            updated: Some(WallTime(16)),
+            revision: Some("1.7".to_owned()),
+        }),
+        record: Bytes::from_static(b"odd"),
+    }
+}
+
 pub(super) fn messages() -> Vec<Message> {
     let filter = Filter {
         topics: vec!["a".to_owned()],
@@ -88,6 +121,18 @@ pub(super) fn messages() -> Vec<Message> {
         request: 5,
         more: true,
         batches: vec![batch(), batch()],
+    };
+    let pull = Pull {
+        request: 1,
+        budget: 2,
+        lanes: [true, false, true],
+        wait: false,
+        committed: true,
+        cursor: heads(),
+        selection: Some(Selection {
+            filter: filter.clone(),
+            latest_only: true,
+        }),
     };
     vec![
         Message::Ping(Bytes::from_static(b"hello")),
@@ -158,18 +203,7 @@ pub(super) fn messages() -> Vec<Message> {
             heads: heads(),
         }),
         Message::Live(batch()),
-        Message::Pull(Pull {
-            request: 1,
-            budget: 2,
-            lanes: [true, false, true],
-            wait: false,
-            committed: true,
-            cursor: heads(),
-            selection: Some(Selection {
-                filter: filter.clone(),
-                latest_only: true,
-            }),
-        }),
+        Message::Pull(pull.clone()),
         Message::Pulled(pulled.clone()),
         Message::Join(Join {
             cause: JoinCause::Roamed,
@@ -193,6 +227,26 @@ pub(super) fn messages() -> Vec<Message> {
         Message::Took(Took {
             request: 1,
             heads: heads(),
+        }),
+        Message::PullEmbargoed(pull),
+        Message::Find(Find {
+            story: 1,
+            embargoed: true,
+        }),
+        Message::Found(Found {
+            story: 1,
+            latest: Some(batch()),
+        }),
+        Message::Clock(WallTime(-2)),
+        Message::PullStories(PullStories {
+            request: 1,
+            after: 2,
+        }),
+        Message::PulledStories(PulledStories {
+            request: 1,
+            through: 2,
+            more: true,
+            stories: vec![story()],
         }),
     ]
 }
@@ -239,6 +293,17 @@ pub(super) fn encoded() -> Vec<(&'static str, Vec<u8>)> {
     };
     let mut samples = vec![
         ("Record", Record::new(item(), WallTime(1)).encode()),
+        (
+            "Record",
+            Record::new(
+                Item {
+                    language: Some("el".to_owned()),
+                    ..item()
+                },
+                WallTime(1),
+            )
+            .encode(),
+        ),
         ("Frame", crate::dds::sample_frame()),
         ("News", encode(&delivery.item, 0)),
         ("News", encode(&plain::News::default(), 0)),

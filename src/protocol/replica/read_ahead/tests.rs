@@ -12,6 +12,7 @@ use crate::protocol::message::{Message, Pull};
 use crate::protocol::replica::delivery::Delivery;
 use crate::protocol::replica::log::Log;
 use crate::protocol::replica::shelf::{Damage, Label, Mark, Recovered, Shelf};
+use crate::protocol::story::{Story, Version};
 use crate::protocol::time::{Now, WallTime};
 use crate::{Priority, Status};
 
@@ -67,6 +68,22 @@ impl Shelf for CountsLoads {
     fn labels_after(&self, _: u64, _: usize) -> Result<Vec<Label>, Damage> {
         Ok(Vec::new())
     }
+
+    fn story(&self, _: u64) -> Result<Option<Story>, Damage> {
+        Ok(None)
+    }
+
+    fn story_after(&self, _: u64) -> Result<Option<(u64, Story)>, Damage> {
+        Ok(None)
+    }
+
+    fn versions(&self, _: u64, _: Option<u64>) -> Result<Vec<Version>, Damage> {
+        Ok(Vec::new())
+    }
+
+    fn index_block(&self, _: u64, _: u32) -> Result<Vec<u64>, Damage> {
+        Ok(Vec::new())
+    }
 }
 
 struct Bench {
@@ -115,7 +132,7 @@ impl Bench {
             selection: None,
         };
         self.loads.store(0, Ordering::Relaxed);
-        self.delivery.pull(NOW, Address(1 << 40), &pull);
+        self.delivery.pull(NOW, Address(1 << 40), &pull, false);
         let action = self.serve().take().remove(0).action;
         match &action {
             Action::Send(message) if let Message::Pulled(reply) = &**message => {
@@ -148,7 +165,10 @@ fn a_reader_that_asks_for_something_else_gets_that() {
 #[test]
 fn a_story_that_is_withdrawn_meanwhile_loses_its_text() {
     let mut bench = Bench::after_one_reply();
-    bench.log.stories.withdraw(5, 1);
+    bench
+        .log
+        .merge_story(NOW.wall, Story::withdrawn(5, 1), None)
+        .unwrap();
     let (batches, _) = bench.pull(3);
     assert_eq!(batches[1].entries[0].fate, Fate::Withdrawn);
     assert!(batches[1].records.is_empty());

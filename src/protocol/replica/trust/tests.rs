@@ -9,33 +9,17 @@ use crate::keys::source_list;
 use crate::protocol::address::Address;
 use crate::protocol::batch::Batch;
 use crate::protocol::election::Algorithm;
-use crate::protocol::journal::{Heads, JournalId, Position};
+use crate::protocol::journal::{Heads, JournalId};
 use crate::protocol::machine::{Action, Machine};
 use crate::protocol::message::{Message, Outcome, Submit};
 use crate::protocol::record::Record;
-use crate::protocol::replica::log::{Log, Retention};
-use crate::protocol::replica::shelf::{Damage, Label, Recovered, Shelf, Write};
+use crate::protocol::replica::log::Retention;
+use crate::protocol::replica::shelf::Write;
 use crate::protocol::replica::{Config, Replica};
 use crate::protocol::seal::Signer;
 use crate::protocol::time::{Now, WallTime};
-use crate::{Item, Priority, Status};
-
-/// Nothing here is read back from disk.
-struct Unread;
-
-impl Shelf for Unread {
-    fn find(&self, _: Position) -> Result<Option<Label>, Damage> {
-        Ok(None)
-    }
-
-    fn load(&self, row: u64) -> Result<Arc<Batch>, Damage> {
-        Err(Damage(format!("row {row} was read")))
-    }
-
-    fn labels_after(&self, _: u64, _: usize) -> Result<Vec<Label>, Damage> {
-        Ok(Vec::new())
-    }
-}
+use crate::sim::disk::Disk;
+use crate::{Item, Priority, PublishOptions, Status};
 
 fn signer(seed: u8) -> Signer {
     Signer::new(Ed25519KeyPair::from_seed_unchecked(&[seed; 32]).unwrap())
@@ -44,6 +28,7 @@ fn signer(seed: u8) -> Signer {
 /// A lone replica that lists the signers 1 and 2, and demotes unsigned items.
 struct Bench {
     replica: Replica,
+    disk: Disk,
     now: Now,
     stored: Vec<Arc<Batch>>,
 }
@@ -63,7 +48,8 @@ impl Bench {
                 bytes: u64::MAX,
             },
         };
-        let log = Log::new(Box::new(Unread), Recovered::default());
+        let mut disk = Disk::default();
+        let log = disk.open();
         let mut replica = Replica::new(now, config, log, fastrand::Rng::with_seed(1));
         let [desk, rival] = [1, 2].map(|seed| signer(seed).public_key());
         let list = format!("unsigned = demote\n[desk]\nkey = {desk}\n[rival]\nkey = {rival}");
@@ -71,6 +57,7 @@ impl Bench {
         let stored = Vec::new();
         let mut bench = Self {
             replica,
+            disk,
             now,
             stored,
         };
@@ -93,7 +80,9 @@ impl Bench {
     }
 
     fn submit_item(&self, seed: Option<u8>, number: u64, item: Item) -> Submit {
-        let record = Record::new(item, self.now.wall).encode();
+        let record = Record::new(item, self.now.wall)
+            .with_options(&PublishOptions::new().force())
+            .encode();
         let mut submit = Submit {
             session: 7,
             first: number,
@@ -116,10 +105,11 @@ impl Bench {
         self.replica.handle(self.now, 0, Address(1 << 40), &message);
         self.replica.advance(self.now);
         for write in self.replica.take_writes() {
-            if let Write::Row(label, batch) = write {
-                self.stored.push(batch);
-                self.replica.synced(label.mark.row);
+            if let Write::Row(_, batch, _) = &write {
+                self.stored.push(Arc::clone(batch));
             }
+            self.disk.unsynced.push(write);
+            self.replica.synced(self.disk.sync(1));
         }
         self.replica.advance(self.now);
         let mut effects = self.replica.take_effects().into_iter();

@@ -1,0 +1,191 @@
+//! Decides how a submitted item joins its story.
+
+use super::log::Log;
+use super::shelf::Damage;
+use super::stories::Known;
+use crate::Status;
+use crate::protocol::batch::FINAL_VERSION;
+use crate::protocol::publish_options::{FORCE, FORMER_ID, IF_VERSION};
+use crate::protocol::record::{Record, story_key};
+use crate::protocol::story::{Story, Upstream, Version};
+use crate::protocol::time::WallTime;
+
+#[derive(Debug)]
+pub(super) enum Verdict {
+    New(u32),
+    /// `own` says that this very item was sent before, to another replica or run.
+    Held {
+        version: Version,
+        own: bool,
+    },
+    Refused(String),
+}
+
+/// An item as it was submitted.
+pub(super) struct Submitted<'a> {
+    pub(super) record: &'a Record,
+    pub(super) digest: u64,
+    pub(super) origin: u32,
+}
+
+impl Submitted<'_> {
+    pub(super) fn judge(
+        &self,
+        now: WallTime,
+        log: &Log,
+        known: Option<&Known>,
+    ) -> Result<Verdict, Damage> {
+        let Some(known) = known else {
+            return self.judge_first(now, log);
+        };
+        let (record, story) = (self.record, &*known.story);
+        let alike = log.versions(known, Some(self.digest))?;
+        if let Some(&version) = alike.iter().find(|version| version.origin == self.origin) {
+            return Ok(Verdict::Held { version, own: true });
+        }
+        if let Some(wanted) = record.number(IF_VERSION).filter(|&n| n != story.highest()) {
+            return Ok(self.refuse(format!(
+                "is at version {}, not {wanted}; look at it again",
+                story.highest()
+            )));
+        }
+        if let Some(version) = self
+            .repeated(story, &alike)
+            .map_or_else(|| self.stored_as_version_1(log, known), |v| Ok(Some(v)))?
+        {
+            return Ok(Verdict::Held {
+                version,
+                own: false,
+            });
+        }
+        if let Some(reason) = self.obstacle(log, known)? {
+            return Ok(Verdict::Refused(reason));
+        }
+        Ok(self.number(story))
+    }
+
+    fn judge_first(&self, now: WallTime, log: &Log) -> Result<Verdict, Damage> {
+        let record = self.record;
+        if let Some(former) = record.field(FORMER_ID)
+            && let Some(known) = log.story(now, story_key(former))?
+            && let Some(version) = self.stored_as_version_1(log, &known)?
+        {
+            return Ok(Verdict::Held {
+                version,
+                own: false,
+            });
+        }
+        let needs_story =
+            record.revises || record.status != Status::Usable || record.has(IF_VERSION);
+        Ok(match record.version {
+            FINAL_VERSION => self.out_of_versions(),
+            0 if needs_story && !record.has(FORCE) && !record.is_from_feed() => self.refuse(
+                "is unknown to the wire; check the id, or force it if the story is elsewhere or has aged out",
+            ),
+            // The version that it corrects may yet come, and sinks may have had it.
+            0 if record.revises && record.status == Status::Usable => Verdict::New(2),
+            0 => Verdict::New(1),
+            stated => Verdict::New(stated),
+        })
+    }
+
+    /// The version that makes this one needless: one with its content, or a later word from upstream.
+    fn repeated(&self, story: &Story, alike: &[Version]) -> Option<Version> {
+        let record = self.record;
+        if record.version != 0 {
+            return alike
+                .iter()
+                .find(|version| version.stated == record.version)
+                .copied();
+        }
+        if self.digest == story.latest.digest {
+            return Some(story.latest);
+        }
+        let mut is_deliberate = record.revises;
+        if let Some((own, last)) = Upstream::of(record, self.digest).zip(story.upstream.as_ref())
+            && record.status != Status::Canceled
+        {
+            if own.compare(last).is_lt() || own.digest == last.digest {
+                return Some(story.latest);
+            }
+            is_deliberate |= own.compare(last).is_gt();
+        }
+        // Else a feed could take over an editor's hold, and then lift it.
+        if record.is_from_feed() && record.status == Status::Withheld && is_held_by_editor(story) {
+            return Some(story.latest);
+        }
+        alike.first().filter(|_| !is_deliberate).copied()
+    }
+
+    /// A store of version 1 knows an item by another digest.
+    fn stored_as_version_1(&self, log: &Log, known: &Known) -> Result<Option<Version>, Damage> {
+        if self.record.revises {
+            return Ok(None);
+        }
+        let alike = log.versions(known, Some(self.record.digest_of_version_1()))?;
+        let is_it = |version: &Version| {
+            version.predates_fields && [0, version.stated].contains(&self.record.version)
+        };
+        Ok(alike.into_iter().find(is_it))
+    }
+
+    fn obstacle(&self, log: &Log, known: &Known) -> Result<Option<String>, Damage> {
+        let (record, story) = (self.record, &*known.story);
+        let is_late = (1..=story.stated).contains(&record.version);
+        let has_version =
+            |test: &dyn Fn(&Version) -> bool| Ok(log.versions(known, None)?.iter().any(test));
+        // A withdrawal may name the very version that it withdraws.
+        let reason = if is_late
+            && record.status == Status::Usable
+            && has_version(&|version| version.stated == record.version)?
+        {
+            let (id, version) = (&record.id, record.version);
+            return Ok(Some(format!(
+                "version {version} of {id:?} is already published with other content; raise the version, or state none"
+            )));
+        } else if is_late || record.status == Status::Canceled {
+            return Ok(None);
+        } else if story.is_canceled() {
+            "is canceled for good; use a new id"
+        } else if record.is_from_feed() && is_held_by_editor(story) {
+            "is held by an editor; only a correction lifts that"
+        } else if story.latest.status == Status::Withheld
+            && record.status == Status::Usable
+            && !(record.revises || record.version != 0 || record.is_from_feed())
+            && !has_version(&|version| version.status == Status::Usable)?
+        {
+            // The held text is forgotten, so this may well be it, sent again.
+            "was withheld; publish a correction to lift that"
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(format!("{:?} {reason}", record.id)))
+    }
+
+    fn number(&self, story: &Story) -> Verdict {
+        let (stated, highest) = (self.record.version, story.highest());
+        let number = match self.record.status {
+            _ if stated == 0 => highest.saturating_add(1),
+            // Its source cannot know which numbers the wire's own reissues have taken.
+            Status::Usable if stated > story.stated => stated.max(highest.saturating_add(1)),
+            Status::Withheld | Status::Canceled if stated >= story.stated => stated.max(highest),
+            _ => stated,
+        };
+        match number {
+            FINAL_VERSION => self.out_of_versions(),
+            _ => Verdict::New(number),
+        }
+    }
+
+    fn out_of_versions(&self) -> Verdict {
+        self.refuse("has no version numbers left; use a new id")
+    }
+
+    fn refuse(&self, reason: impl AsRef<str>) -> Verdict {
+        Verdict::Refused(format!("{:?} {}", self.record.id, reason.as_ref()))
+    }
+}
+
+fn is_held_by_editor(story: &Story) -> bool {
+    story.latest.status == Status::Withheld && !story.is_from_feed
+}

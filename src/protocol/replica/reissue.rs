@@ -1,0 +1,124 @@
+//! Publishes again the stories that are due: at the end of an embargo, and where two replicas gave
+//! rival versions one number.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::author::Author;
+use super::log::Log;
+use super::peers::Peers;
+use super::shelf::Damage;
+use crate::protocol::batch::{Batch, Entry, Fate};
+use crate::protocol::fields::Field;
+use crate::protocol::journal::Heads;
+use crate::protocol::record::{FORMER_TOPIC, REISSUE_OF, Record, UNDER_EMBARGO};
+use crate::protocol::session::of_reissue;
+use crate::protocol::story::Story;
+use crate::protocol::time::{Moment, Now, WallTime};
+
+/// The others leave a story to the coordinator for this long.
+const GRACE: Duration = Duration::from_millis(700);
+/// In one tick, so that beacons are not held up.
+const MAX_STORIES: usize = 1024;
+const MAX_UNSYNCED_BYTES: u64 = 8 << 20;
+
+#[derive(Debug, Default)]
+pub(super) struct Reissues(Option<Round>);
+
+/// The stories that were due at one moment.
+#[derive(Debug)]
+struct Round {
+    due_by: WallTime,
+    since: Moment,
+    /// It may hold a kill, or a longer embargo.
+    backlog: Heads,
+}
+
+impl Reissues {
+    /// Returns what the peers must be sent.
+    pub(super) fn advance(
+        &mut self,
+        now: Now,
+        log: &mut Log,
+        peers: &Peers,
+        author: &mut Author,
+        coordinates: bool,
+    ) -> Result<Vec<Arc<Batch>>, Damage> {
+        let agreed_time = peers.agreed_time(now);
+        let first_due = |log: &Log, by| {
+            log.stories
+                .due
+                .first()
+                .copied()
+                .filter(|&(due, _)| due <= by)
+        };
+        self.0
+            .take_if(|round| first_due(log, round.due_by.min(agreed_time)).is_none());
+        if first_due(log, agreed_time).is_none() {
+            return Ok(Vec::new());
+        }
+        let round = self.0.get_or_insert_with(|| Round {
+            due_by: agreed_time,
+            since: now.steady,
+            backlog: peers.backlog(now, &log.heads),
+        });
+        let is_our_turn = coordinates || now.since(round.since) >= GRACE;
+        let mut batches = Vec::new();
+        while is_our_turn
+            && peers.has_copied(now, &log.heads, &round.backlog)
+            && (batches.len() < MAX_STORIES && log.has_room(MAX_UNSYNCED_BYTES))
+            && let Some((_, key)) = first_due(log, round.due_by.min(agreed_time))
+        {
+            log.stories.due.pop_first();
+            if let Some(story) = log.listed(key)?
+                && let Ok(record) = Record::decode(&story.record)
+            {
+                let (entry, record) = reissue(&story, record, agreed_time);
+                let priority = story.latest.position.journal.priority();
+                let mut batch = author.next_batch(now, log, priority, vec![entry], record.into());
+                batch.session = of_reissue(&entry);
+                batches.push(log.append(now, &Arc::new(batch))?);
+            }
+        }
+        Ok(batches)
+    }
+
+    /// A replica that takes no writes must look afresh at what its peers hold.
+    pub(super) fn pause(&mut self) {
+        self.0 = None;
+    }
+}
+
+fn reissue(story: &Story, mut record: Record, agreed_time: WallTime) -> (Entry, Vec<u8>) {
+    let replaced = [FORMER_TOPIC, REISSUE_OF, UNDER_EMBARGO];
+    record
+        .fields
+        .retain(|field| !replaced.contains(&field.name.as_str()));
+    let former = story
+        .topics
+        .iter()
+        .filter(|topic| !record.topics.contains(topic));
+    record
+        .fields
+        .extend(former.map(|topic| Field::new(FORMER_TOPIC, topic)));
+    record
+        .fields
+        .push(Field::new(REISSUE_OF, story.first_number));
+    if story.embargo.is_some_and(|end| end > agreed_time) {
+        record.fields.push(Field::new(UNDER_EMBARGO, true));
+    }
+    let (bytes, latest) = (record.encode(), story.latest);
+    let entry = Entry {
+        index: 0,
+        number: 1 + u64::from(!record.has(UNDER_EMBARGO)),
+        story: story.key,
+        digest: latest.digest,
+        signer: latest.signer,
+        version: story.highest() + 1,
+        size: bytes.len() as u32,
+        status: latest.status,
+        fate: Fate::Whole,
+        left_out: 0,
+    };
+    (entry, bytes)
+}

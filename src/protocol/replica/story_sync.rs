@@ -1,0 +1,129 @@
+//! Copies the listed stories from the peers after a gap, as their rows can no longer be had.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::log::Log;
+use super::peers::Peers;
+use super::shelf::{Damage, Write};
+use crate::protocol::address::ReplicaId;
+use crate::protocol::gaps::MEMBER_TIMEOUT;
+use crate::protocol::machine::Outbox;
+use crate::protocol::message::{Message, PullStories, PulledStories};
+use crate::protocol::puller::Puller;
+use crate::protocol::time::{Moment, Now};
+
+const REPLY_BYTES: usize = 128 << 10;
+/// The next page is asked for once the disk has less than this to do.
+const MAX_UNSYNCED_BYTES: u64 = 4 << 20;
+
+#[derive(Debug)]
+pub(super) struct StorySync {
+    /// While stories may be missing: since when, or when the last of them came.
+    moved_at: Option<Moment>,
+    puller: Puller,
+    /// The peer that was asked last, and its incarnation.
+    asked: (ReplicaId, u64),
+    /// By peer: its incarnation, and the last of that run's changes that we have.
+    copied: BTreeMap<ReplicaId, (u64, u64)>,
+    /// Those that have sent all since the last gap.
+    done: BTreeSet<ReplicaId>,
+}
+
+impl StorySync {
+    pub(super) fn new(rng: &mut fastrand::Rng) -> Self {
+        Self {
+            moved_at: None,
+            puller: Puller::new(rng.u32(..)),
+            asked: (0, 0),
+            copied: BTreeMap::new(),
+            done: BTreeSet::new(),
+        }
+    }
+
+    /// Until this is false, a correction could be given a number that is taken.
+    pub(super) fn is_copying(&self, now: Now) -> bool {
+        self.moved_at
+            .is_some_and(|at| now.since(at) < MEMBER_TIMEOUT)
+    }
+
+    pub(super) fn advance(&mut self, now: Now, log: &mut Log, peers: &Peers, out: &mut Outbox) {
+        if std::mem::take(&mut log.took_gap) {
+            self.moved_at.get_or_insert(now.steady);
+            self.done.clear();
+            self.puller.reset();
+        }
+        self.puller.expire(now);
+        if self.moved_at.is_none() || !self.puller.is_idle() || !log.has_room(MAX_UNSYNCED_BYTES) {
+            return;
+        }
+        let left = peers
+            .in_touch(now)
+            .map(|seen| (seen.beacon.id, seen.beacon.incarnation));
+        // They take turns, in case one does not answer.
+        let next = left
+            .filter(|(id, _)| !self.done.contains(id))
+            .min_by_key(|&(id, _)| (id <= self.asked.0, id));
+        if let Some((id, incarnation)) = next {
+            self.asked = (id, incarnation);
+            let copied = self.copied.get(&id).filter(|(run, _)| *run == incarnation);
+            let (request, after) = (
+                self.puller.start(now, false),
+                copied.map_or(0, |(_, change)| *change),
+            );
+            out.ask(id, Message::PullStories(PullStories { request, after }));
+        } else if peers.is_majority_with(self.done.len()) {
+            self.moved_at = None;
+            log.writes.push(Write::StoriesComplete);
+        }
+    }
+
+    pub(super) fn pulled(
+        &mut self,
+        now: Now,
+        log: &mut Log,
+        from: ReplicaId,
+        reply: &PulledStories,
+    ) -> Result<(), Damage> {
+        if from != self.asked.0 || !self.puller.answered(now, reply.request, reply.more) {
+            return Ok(());
+        }
+        let mut changes = Vec::new();
+        for story in &reply.stories {
+            changes.extend(log.merge_story(now.wall, story.clone(), None)?);
+        }
+        log.writes.push(Write::Stories(changes));
+        self.copied.insert(from, (self.asked.1, reply.through));
+        self.moved_at = Some(now.steady);
+        if !reply.more {
+            self.done.insert(from);
+        }
+        Ok(())
+    }
+}
+
+/// It ends before a version that no majority holds, which may yet vanish. Retention has not got
+/// that far either, so the peer gets the rest as rows.
+pub(super) fn answer(
+    now: Now,
+    log: &Log,
+    peers: &Peers,
+    pull: PullStories,
+) -> Result<PulledStories, Damage> {
+    let mut reply = PulledStories {
+        request: pull.request,
+        through: pull.after,
+        more: false,
+        stories: Vec::new(),
+    };
+    let mut bytes = 0;
+    while !reply.more
+        && let Some((change, story)) = log.shelf.story_after(reply.through)?
+        && (log.floors.holds(story.latest.position)
+            || peers.is_committed(now, &log.durable, story.latest.position))
+    {
+        bytes += story.weight();
+        (reply.through, reply.more) = (change, bytes > REPLY_BYTES);
+        reply.stories.push(story);
+    }
+    Ok(reply)
+}

@@ -1,0 +1,205 @@
+//! What each write does to the tables.
+
+use bytes::Bytes;
+
+use rusqlite::{Connection, Params, params};
+
+use super::StoreError;
+use super::reader::read_stored;
+use super::schema::{Head, LACKS_STORIES, PAGE_BYTES, block_key, key, seal};
+use crate::Status;
+use crate::protocol::batch::{Batch, Fate};
+use crate::protocol::journal::Heads;
+use crate::protocol::replica::index::{Segment, SegmentHeader};
+use crate::protocol::replica::shelf::{Label, Mark, StoryChange, Write};
+use crate::protocol::story::Story;
+
+pub(super) fn apply(transaction: &Connection, write: &Write) -> Result<(), StoreError> {
+    match write {
+        Write::Row(label, batch, _) => insert(transaction, label, batch)?,
+        Write::Trim(mark, floors) => trim(transaction, mark, floors)?,
+        Write::Segment(segment) => insert_segment(transaction, segment)?,
+        Write::StoriesComplete => set_state(transaction, LACKS_STORIES, None)?,
+        Write::Stories(_) | Write::Clock(_) => {}
+    }
+    write
+        .changes()
+        .iter()
+        .try_for_each(|change| change_story(transaction, change))
+}
+
+fn execute(transaction: &Connection, statement: &str, params: impl Params) -> rusqlite::Result<()> {
+    transaction
+        .prepare_cached(statement)?
+        .execute(params)
+        .map(drop)
+}
+
+pub(super) fn set_state(
+    transaction: &Connection,
+    name: &str,
+    value: Option<u64>,
+) -> rusqlite::Result<()> {
+    match value {
+        Some(value) => execute(
+            transaction,
+            "INSERT OR REPLACE INTO state VALUES (?, ?)",
+            params![name, seal(&value)],
+        ),
+        None => execute(transaction, "DELETE FROM state WHERE name = ?", [name]),
+    }
+}
+
+fn seal_head(row: u64, batch: &Batch) -> Vec<u8> {
+    seal(&Head {
+        row,
+        records_checksum: crc32fast::hash(&batch.records),
+        batch: Batch {
+            records: Bytes::new(),
+            ..batch.clone()
+        },
+    })
+}
+
+fn insert(transaction: &Connection, label: &Label, batch: &Batch) -> rusqlite::Result<()> {
+    let (row, head) = (label.mark.row, seal_head(label.mark.row, batch));
+    let values = params![
+        key(row),
+        key(batch.journal.0),
+        key(batch.last),
+        seal(label),
+        head,
+        &batch.records[..]
+    ];
+    execute(
+        transaction,
+        "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?)",
+        values,
+    )?;
+    match batch.lost {
+        true => set_state(transaction, LACKS_STORIES, Some(row)),
+        false => Ok(()),
+    }
+}
+
+fn trim(transaction: &Connection, mark: &Mark, floors: &Heads) -> rusqlite::Result<()> {
+    execute(
+        transaction,
+        "DELETE FROM batches WHERE row <= ?",
+        [key(mark.row)],
+    )?;
+    execute(
+        transaction,
+        "DELETE FROM versions WHERE row <= ?",
+        [key(mark.row)],
+    )?;
+    execute(
+        transaction,
+        "DELETE FROM segments WHERE last_row <= ?",
+        [key(mark.row)],
+    )?;
+    execute(
+        transaction,
+        "DELETE FROM blocks WHERE block < ?",
+        [block_key(mark.row + 1, 0)],
+    )?;
+    execute(transaction, "UPDATE trimmed SET mark = ?", [seal(mark)])?;
+    floors.iter().try_for_each(|floor| {
+        execute(
+            transaction,
+            "INSERT OR REPLACE INTO floors VALUES (?, ?)",
+            params![key(floor.journal.0), seal(&floor)],
+        )
+    })
+}
+
+fn insert_segment(transaction: &Connection, segment: &Segment) -> rusqlite::Result<()> {
+    let header = &segment.header;
+    let bare = SegmentHeader {
+        filter: None,
+        ..*header
+    };
+    let values = params![key(header.last_row), seal(&bare), seal(&header.filter)];
+    execute(transaction, "INSERT INTO segments VALUES (?, ?, ?)", values)?;
+    (0..header.blocks).try_for_each(|block| {
+        let id = block_key(header.last_row, block);
+        execute(
+            transaction,
+            "INSERT INTO blocks VALUES (?, ?)",
+            params![id, seal(&(id, segment.block(block)))],
+        )
+    })
+}
+
+fn change_story(
+    transaction: &Connection,
+    StoryChange {
+        change,
+        story,
+        versions,
+    }: &StoryChange,
+) -> Result<(), StoreError> {
+    let state = seal(&(
+        change,
+        Story {
+            record: Bytes::new(),
+            ..Story::clone(story)
+        },
+    ));
+    // SQLite may leave copies of a row's first page behind as it moves rows, but never of the rest.
+    let record = Some(&story.record)
+        .filter(|record| !record.is_empty())
+        .map(seal);
+    let padding = record.as_ref().map(|_| vec![0_u8; PAGE_BYTES]);
+    let values = params![key(story.key), key(*change), state, padding, record];
+    execute(
+        transaction,
+        "INSERT OR REPLACE INTO stories VALUES (?, ?, ?, ?, ?)",
+        values,
+    )?;
+    for (row, version) in versions {
+        let values = params![
+            key(story.key),
+            key(version.digest),
+            key(*row),
+            seal(version)
+        ];
+        execute(
+            transaction,
+            "INSERT OR REPLACE INTO versions VALUES (?, ?, ?, ?)",
+            values,
+        )?;
+    }
+    if story.is_canceled() {
+        let mut rows =
+            transaction.prepare_cached("SELECT DISTINCT row FROM versions WHERE story = ?")?;
+        for row in rows.query_map([key(story.key)], |row| row.get::<_, i64>(0))? {
+            erase(transaction, row?.cast_unsigned(), story.key)?;
+        }
+    }
+    Ok(())
+}
+
+/// Zeros take the place of the text. The row keeps its size, so SQLite overwrites it where it is.
+fn erase(transaction: &Connection, row: u64, story: u64) -> Result<(), StoreError> {
+    let mut batch = read_stored(transaction, row)?;
+    let (mut records, mut start) = (batch.records.to_vec(), 0);
+    for entry in &mut batch.entries {
+        let end = start + entry.size as usize;
+        if entry.story == story && entry.status != Status::Canceled {
+            records[start..end].fill(0);
+            entry.fate = Fate::Withdrawn;
+        }
+        start = end;
+    }
+    if records != batch.records {
+        batch.records = records.into();
+        let values = params![seal_head(row, &batch), &batch.records[..], key(row)];
+        execute(
+            transaction,
+            "UPDATE batches SET head = ?, records = ? WHERE row = ?",
+            values,
+        )?;
+    }
+    Ok(())
+}

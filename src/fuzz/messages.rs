@@ -299,7 +299,7 @@ impl Inventor {
         let mut story = Story::withdrawn(self.number(), self.small());
         (story.latest.position, story.latest.digest) = (self.position(), self.number());
         Story {
-            first_number: self.small(),
+            highest_serial: self.small(),
             other_rank: self.number(),
             embargo: Some(self.time()),
             topics: self.few(Self::text),

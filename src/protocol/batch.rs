@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::journal::{Heads, JournalId, MAX_INDEX, Position};
-use super::record::{REISSUE_OF, Record};
+use super::record::{FORMER_TOPIC, REISSUE, Record};
 use super::time::WallTime;
 use crate::{Item, Status};
 
@@ -185,8 +185,8 @@ impl Batch {
     /// `None` if the record is absent or unreadable.
     pub(crate) fn open(&self, entry: &Entry, record: &[u8]) -> Option<Opened> {
         let record = Record::decode(record).ok()?;
-        let (deadline_ms, is_reissue) = (record.deadline_ms, record.has(REISSUE_OF));
-        let former_topics = record.former_topics().cloned().collect();
+        let (deadline_ms, is_reissue) = (record.deadline_ms, record.has(REISSUE));
+        let former_topics = record.list(FORMER_TOPIC).cloned().collect();
         let mut item = record.into_item(self.journal.priority()).ok()?;
         item.version = entry.version;
         item.verified = entry.signer != 0;

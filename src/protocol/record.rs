@@ -20,10 +20,14 @@ pub(crate) const WIRE: &str = "wire.";
 pub(crate) const FORMER_TOPIC: &str = "wire.former-topic";
 /// Only sinks that ask get this version, for good. Its release is another.
 pub(crate) const UNDER_EMBARGO: &str = "wire.under-embargo";
-/// The version of the story's last hold by an editor.
+/// The serial of the story's last hold by an editor.
 pub(crate) const HOLD: &str = "wire.hold";
-/// The wire has published that version again, as this one.
-pub(crate) const REISSUE_OF: &str = "wire.reissue-of";
+/// The wire has published an earlier version again, as this one.
+pub(crate) const REISSUE: &str = "wire.reissue";
+/// Its serial, if that is not its number.
+pub(crate) const SERIAL: &str = "wire.serial";
+/// One of the latest versions before it.
+pub(crate) const FOLLOWS: &str = "wire.follows";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -98,12 +102,9 @@ impl Record {
         self.field(name)?.parse().ok()
     }
 
-    pub(crate) fn former_topics(&self) -> impl Iterator<Item = &String> {
-        let former = self
-            .fields
-            .iter()
-            .filter(|field| field.name == FORMER_TOPIC);
-        former.map(|field| &field.text)
+    pub(crate) fn list(&self, name: &'static str) -> impl Iterator<Item = &String> {
+        let named = self.fields.iter().filter(move |field| field.name == name);
+        named.map(|field| &field.text)
     }
 
     /// When its embargo ends, if it is kept from the sinks that do not ask. Only where no replica

@@ -2,7 +2,8 @@
 //!
 //! Replicas get them in any order, and merging gives each the same result. Of two versions the
 //! later is a cancellation, or else the one whose author knew of the later hold by an editor, or
-//! else the one with the higher number, or else the one with the higher digest.
+//! else the one with the higher serial, or else the one with the higher digest. A *serial* is the
+//! number that a version's source stated, or that it would have if the wire made none of its own.
 //!
 //! Sinks go by numbers alone. Where those would mislead them, the story is *due*: the wire
 //! publishes its latest version again, under the next number. An embargo ends in the same way.
@@ -13,10 +14,10 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Entry, FINAL_VERSION};
-use super::fields::{REVISION, UPDATED};
+use super::fields::{Field, REVISION, UPDATED};
 use super::journal::{JournalId, MAX_INDEX, Position};
 use super::publish_options::FROM_FEED;
-use super::record::{HOLD, REISSUE_OF, Record};
+use super::record::{FOLLOWS, FORMER_TOPIC, HOLD, REISSUE, Record, SERIAL};
 use super::time::WallTime;
 use crate::Status;
 use crate::news::item::{MAX_REVISION_BYTES, MAX_TOPIC_BYTES};
@@ -24,6 +25,7 @@ use crate::news::json::parse_time;
 
 /// A sink of an older topic than these gets a notice in place of the correction.
 const MAX_TOPICS: usize = 32;
+const MAX_NUMBERED: usize = 8;
 
 /// One stored copy of one version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,18 +34,27 @@ pub(crate) struct Version {
     pub(crate) digest: u64,
     pub(crate) signer: u64,
     pub(crate) number: u32,
-    /// The number that its source knows it by. A reissue may have taken that one.
-    pub(crate) stated: u32,
-    /// A hash of the session and number that it was sent under.
+    /// 0 if its record never came.
+    pub(crate) serial: u32,
+    /// A hash of its digest, and of the session and number that it was sent under.
     pub(crate) origin: u32,
     pub(crate) status: Status,
     pub(crate) predates_fields: bool,
 }
 
+/// How an item was numbered. If its source has sent it to a second replica, that must number it
+/// the same, or it could come to outrank its own correction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Numbered {
+    pub(crate) serial: u32,
+    pub(crate) number: u32,
+    pub(crate) origin: u32,
+}
+
 /// The last word of the feed or agency that a story comes from. A desk's correction leaves it be.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Upstream {
-    pub(crate) number: u32,
+    pub(crate) serial: u32,
     pub(crate) digest: u64,
     pub(crate) updated: Option<WallTime>,
     pub(crate) revision: Option<String>,
@@ -54,8 +65,7 @@ pub(crate) struct Story {
     pub(crate) key: u64,
     /// The copy of the latest version that has the highest number.
     pub(crate) latest: Version,
-    /// The number under which that was first published, or 0 if its record never came.
-    pub(crate) first_number: u32,
+
     /// The last hold by an editor that its author knew of.
     pub(crate) hold: u32,
     pub(crate) is_from_feed: bool,
@@ -63,8 +73,7 @@ pub(crate) struct Story {
     pub(crate) embargo: Option<WallTime>,
     /// The highest rank of all other versions.
     pub(crate) other_rank: u64,
-    /// The highest number that a source knows any version by.
-    pub(crate) stated: u32,
+    pub(crate) highest_serial: u32,
     /// The text of the versions up to this one is sent to no one.
     pub(crate) hidden_through: u32,
     /// The source that signed it, or 0.
@@ -72,12 +81,32 @@ pub(crate) struct Story {
     /// Those of the latest versions first.
     pub(crate) topics: Vec<String>,
     pub(crate) upstream: Option<Upstream>,
+    /// The latest versions, oldest first.
+    pub(crate) numbered: Vec<Numbered>,
     /// The record of `latest` while the story is due, since retention may remove its row before then.
     pub(crate) record: Bytes,
 }
 
-pub(crate) fn origin(session: u64, number: u64) -> u32 {
-    (session as u32).wrapping_add(number as u32)
+pub(crate) fn origin(session: u64, number: u64, digest: u64) -> u32 {
+    (session.wrapping_add(number) ^ digest) as u32
+}
+
+impl Numbered {
+    pub(crate) fn field(self) -> Field {
+        Field::new(
+            FOLLOWS,
+            format_args!("{} {} {}", self.serial, self.number, self.origin),
+        )
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.split(' ').map(|part| part.parse().ok());
+        Some(Self {
+            serial: parts.next()??,
+            number: parts.next()??,
+            origin: parts.next()??,
+        })
+    }
 }
 
 /// Of one number, a withdrawal is later than a usable version.
@@ -86,6 +115,10 @@ fn rank(number: u32, status: Status) -> u64 {
 }
 
 impl Version {
+    pub(crate) fn is_known_as(&self, number: u32) -> bool {
+        self.serial == number || self.number == number
+    }
+
     fn rank(&self) -> u64 {
         rank(self.number, self.status)
     }
@@ -105,8 +138,8 @@ impl Story {
                 digest: entry.digest,
                 signer: entry.signer,
                 number: entry.version,
-                stated: entry.version,
-                origin: origin(batch.session, entry.number),
+                serial: 0,
+                origin: origin(batch.session, entry.number, entry.digest),
                 status: entry.status,
                 predates_fields: false,
             },
@@ -132,27 +165,24 @@ impl Story {
             digest: 0,
             signer: 0,
             number,
-            stated: number,
+            serial: number,
             origin: 0,
             status,
             predates_fields: true,
         };
-        Self {
-            first_number: number,
-            ..Self::without_record(key, version)
-        }
+        Self::without_record(key, version)
     }
 
     fn without_record(key: u64, latest: Version) -> Self {
         Self {
             key,
             latest,
-            first_number: 0,
+
             hold: 0,
             is_from_feed: false,
             embargo: None,
             other_rank: 0,
-            stated: latest.stated,
+            highest_serial: latest.serial,
             hidden_through: match latest.status {
                 Status::Usable => 0,
                 Status::Withheld => latest.number,
@@ -161,24 +191,44 @@ impl Story {
             owner: latest.signer,
             topics: Vec::new(),
             upstream: None,
+            numbered: Vec::new(),
             record: Bytes::new(),
         }
     }
 
     fn read(&mut self, now: WallTime, record: &Record) {
-        self.first_number = record.number(REISSUE_OF).unwrap_or(self.latest.number);
-        self.stated = Some(record.version)
-            .filter(|&n| n != 0)
-            .unwrap_or(self.first_number);
-        (self.latest.stated, self.latest.predates_fields) = (self.stated, record.predates_fields);
+        let Version { number, origin, .. } = self.latest;
+        let serial = record.number(SERIAL).unwrap_or(number);
+        (
+            self.latest.serial,
+            self.highest_serial,
+            self.latest.predates_fields,
+        ) = (serial, serial, record.predates_fields);
+        let own = (!record.has(REISSUE)).then_some(Numbered {
+            serial,
+            number,
+            origin,
+        });
+        self.add_numbered(
+            record
+                .list(FOLLOWS)
+                .filter_map(|text| Numbered::parse(text))
+                .chain(own),
+        );
         self.hold = record.number(HOLD).unwrap_or(0);
         self.embargo = record.embargo(now);
-        self.add_topics(record.topics.iter().chain(record.former_topics()));
+        self.add_topics(record.topics.iter().chain(record.list(FORMER_TOPIC)));
         self.is_from_feed = record.is_from_feed();
-        self.upstream = Upstream::of(record, self.latest.digest).map(|upstream| Upstream {
-            number: self.first_number,
-            ..upstream
-        });
+        self.upstream = Upstream::of(record, self.latest.digest)
+            .map(|upstream| Upstream { serial, ..upstream });
+    }
+
+    fn add_numbered(&mut self, numbered: impl IntoIterator<Item = Numbered>) {
+        self.numbered.extend(numbered);
+        self.numbered.sort_unstable();
+        self.numbered.dedup();
+        self.numbered
+            .drain(..self.numbered.len().saturating_sub(MAX_NUMBERED));
     }
 
     fn add_topics<'a>(&mut self, topics: impl Iterator<Item = &'a String>) {
@@ -210,7 +260,8 @@ impl Story {
             later.other_rank = later.other_rank.max(earlier.latest.rank());
         }
         later.other_rank = later.other_rank.max(earlier.other_rank);
-        later.stated = later.stated.max(earlier.stated);
+        later.highest_serial = later.highest_serial.max(earlier.highest_serial);
+        later.add_numbered(earlier.numbered);
         later.hidden_through = later.hidden_through.max(earlier.hidden_through);
         // A story stays with whoever signed it, whatever unsigned versions it has.
         if later.owner == 0 {
@@ -220,18 +271,18 @@ impl Story {
         let upstreams = [earlier.upstream, later.upstream.take()]
             .into_iter()
             .flatten();
-        later.upstream = upstreams.max_by_key(|upstream| (upstream.number, upstream.digest));
+        later.upstream = upstreams.reduce(Upstream::merge);
         later
     }
 
     fn precedence(&self) -> (bool, u32, u64, u64) {
-        let first_rank = rank(self.first_number, self.latest.status);
-        (
-            self.is_canceled(),
-            self.hold,
-            first_rank,
-            self.latest.digest,
-        )
+        let Version {
+            serial,
+            status,
+            digest,
+            ..
+        } = self.latest;
+        (self.is_canceled(), self.hold, rank(serial, status), digest)
     }
 
     pub(crate) fn is_canceled(&self) -> bool {
@@ -247,7 +298,7 @@ impl Story {
 
     /// From when the latest version should be published again.
     pub(crate) fn due(&self) -> Option<WallTime> {
-        if self.is_canceled() || self.first_number == 0 || self.highest() >= FINAL_VERSION - 1 {
+        if self.is_canceled() || self.latest.serial == 0 || self.highest() >= FINAL_VERSION - 1 {
             None
         } else if self.other_rank >= self.latest.rank() && !self.latest.predates_fields {
             Some(WallTime::EARLIEST)
@@ -277,6 +328,7 @@ impl Story {
         let revision = self.upstream.iter().flat_map(|upstream| &upstream.revision);
         self.latest.position.index <= MAX_INDEX
             && self.topics.len() <= MAX_TOPICS
+            && self.numbered.len() <= MAX_NUMBERED
             && self
                 .topics
                 .iter()
@@ -314,11 +366,33 @@ impl Upstream {
         };
         let is_stamped = updated.is_some() || revision.is_some();
         (record.is_from_feed() || (is_stamped && !record.revises)).then(|| Self {
-            number: 0,
+            serial: 0,
             digest,
             updated: updated.map(WallTime::from),
             revision,
         })
+    }
+
+    /// The content of the later version, with the highest time and revision of both.
+    fn merge(self, other: Self) -> Self {
+        let is_earlier = (self.serial, self.digest) < (other.serial, other.digest);
+        let (earlier, later) = if is_earlier {
+            (self, other)
+        } else {
+            (other, self)
+        };
+        let (serial, digest) = (later.serial, later.digest);
+        let (low, high) = if later.compare(&earlier).is_lt() {
+            (later, earlier)
+        } else {
+            (earlier, later)
+        };
+        Self {
+            serial,
+            digest,
+            updated: high.updated.or(low.updated),
+            revision: high.revision.or(low.revision),
+        }
     }
 
     /// By time, and then by revision. `Equal` where neither tells, as with two hashes.
@@ -363,13 +437,13 @@ mod tests {
             any::<bool>(),
             status,
         )
-            .prop_map(|(first_number, reissues, hold, digest, is_held, status)| {
+            .prop_map(|(serial, reissues, hold, digest, is_held, status)| {
                 let mut version = Story::withdrawn(7, 1).latest;
                 (version.number, version.digest, version.status) =
-                    (first_number + reissues, digest * 3 + status as u64, status);
+                    (serial + reissues, digest * 3 + status as u64, status);
+                version.serial = serial;
                 let embargo = is_held.then_some(WallTime(9));
                 Story {
-                    first_number,
                     hold,
                     embargo,
                     ..Story::without_record(7, version)
@@ -391,7 +465,7 @@ mod tests {
     #[test]
     fn upstream_order_goes_by_time_and_then_by_revision() {
         let upstream = |updated: Option<i64>, revision: &str| Upstream {
-            number: 0,
+            serial: 0,
             digest: 0,
             updated: updated.map(WallTime),
             revision: Some(revision.to_owned()),

@@ -25,6 +25,8 @@ pub(super) struct Acks {
     /// Retention has removed it somewhere, so a gap may stand for it on other disks.
     aged_out: BTreeSet<Content>,
     pub(super) acked: BTreeSet<Content>,
+    /// By some replica. Another may have accepted it.
+    pub(super) refused: BTreeSet<Content>,
 }
 
 impl Acks {
@@ -35,6 +37,10 @@ impl Acks {
             let content = (record.story(), record.digest());
             self.submitted.insert((submit.session, number), content);
         }
+    }
+
+    pub(super) fn has_aged_out(&self, content: Content) -> bool {
+        self.aged_out.contains(&content)
     }
 
     pub(super) fn announced(&mut self, beacon: &Beacon, wipes: usize) {
@@ -53,9 +59,12 @@ impl World {
             return;
         }
         for (number, outcome) in (ack.first..).zip(&ack.outcomes) {
-            if let Some(&content) = self.history.acks.submitted.get(&(ack.session, number))
-                && !matches!(outcome, Outcome::Refused(_))
-            {
+            let Some(&content) = self.history.acks.submitted.get(&(ack.session, number)) else {
+                continue;
+            };
+            if matches!(outcome, Outcome::Refused(_)) {
+                self.history.acks.refused.insert(content);
+            } else {
                 self.assert_on_majority(replica, content, "acked");
                 self.history.acks.acked.insert(content);
             }

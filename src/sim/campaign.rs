@@ -8,10 +8,24 @@ use super::node::{DomainId, NodeId, Role};
 use super::world::{KEEP_ALL, World};
 use crate::protocol::election::Algorithm;
 use crate::protocol::replica::log::Retention;
-use crate::{Item, Priority, SinkQos, Start, Status};
+use crate::protocol::time::WallTime;
+use crate::{Item, Priority, PublishOptions, SinkQos, Start, Status};
 
 const CI_SEEDS: Range<u64> = 0..200;
 const HOUR_MS: i64 = 3_600_000;
+
+/// Who writes a story's versions, and how they are numbered.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// Its source states each number.
+    Stated,
+    /// Its source corrects it, and the wire numbers it.
+    Own,
+    /// Both sources correct it.
+    Shared,
+    /// A feed changes it, and the other source's editor holds it.
+    Feed,
+}
 
 struct Campaign {
     world: World,
@@ -20,7 +34,7 @@ struct Campaign {
     /// In each domain one member at most may lose its store: a minority.
     wipeable: Vec<NodeId>,
     /// The last version of stories that may still be corrected, with their source.
-    stories: Vec<(NodeId, Item)>,
+    stories: Vec<(NodeId, Item, Kind)>,
     headlines: u64,
 }
 
@@ -113,6 +127,7 @@ impl Campaign {
             ),
             filter_at_replica: rng.u8(..4) == 0,
             latest_only: rng.u8(..4) == 0,
+            embargoed: rng.u8(..4) == 0,
             ..SinkQos::default()
         };
         if rng.u8(..3) == 0 {
@@ -121,29 +136,69 @@ impl Campaign {
         self.sinks.push(self.world.add_sink(&domains, qos));
     }
 
-    fn publish(&mut self) {
+    /// A new story, or the next version of an earlier one.
+    fn next_version(&mut self) -> (NodeId, Item, Kind) {
         let rng = &mut self.world.rng;
-        let (source, mut item) = if !self.stories.is_empty() && rng.u8(..8) == 0 {
-            let (source, mut item) = self.stories.swap_remove(rng.usize(..self.stories.len()));
-            item.version += 1;
-            item.status = *pick(
+        if self.stories.is_empty() || rng.u8(..4) > 0 {
+            // Rival versions can be weighed only while retention keeps them.
+            let kinds = [Kind::Stated, Kind::Own, Kind::Shared, Kind::Feed];
+            let kind = *pick(
                 rng,
-                &[
-                    Status::Usable,
-                    Status::Usable,
-                    Status::Withheld,
-                    Status::Canceled,
-                ],
+                &kinds[..if self.world.history.allows_gaps { 2 } else { 4 }],
             );
-            (source, item)
-        } else {
             let mut item = Item::new("").with_id(format!("story {}", self.headlines));
-            item.version = 1;
-            (
-                *pick(rng, &self.sources),
-                item.with_topic(*pick(rng, &["sport", "weather"])),
-            )
+            item.version = u32::from(kind == Kind::Stated);
+            return (*pick(rng, &self.sources), item, kind);
+        }
+        let newest = self.stories.len() - 1;
+        let (source, mut item, kind) = self.stories.remove(if rng.bool() {
+            newest
+        } else {
+            rng.usize(..=newest)
+        });
+        item.version += u32::from(kind == Kind::Stated);
+        item.status = *pick(
+            rng,
+            &[
+                Status::Usable,
+                Status::Usable,
+                Status::Usable,
+                Status::Usable,
+                Status::Withheld,
+                Status::Withheld,
+                Status::Canceled,
+            ],
+        );
+        (source, item, kind)
+    }
+
+    fn publish(&mut self) {
+        let (own_source, mut item, kind) = self.next_version();
+        let rng = &mut self.world.rng;
+        let is_first = item.headline.is_empty();
+        let is_edited = !is_first
+            && match kind {
+                Kind::Shared => rng.bool(),
+                Kind::Feed => item.status != Status::Usable,
+                _ => false,
+            };
+        let source = if is_edited {
+            self.sources[usize::from(own_source == self.sources[0])]
+        } else {
+            own_source
         };
+        let mut options = PublishOptions::new().force();
+        options.revises = (!is_first).then_some(true);
+        options.is_from_feed = kind == Kind::Feed && !is_edited;
+        if is_first || rng.u8(..3) == 0 {
+            item.topics = vec![pick(rng, &["sport", "weather"]).to_string()];
+        }
+        let replicas = pick(rng, &self.world.domains);
+        let soon = self.world.nodes[*pick(rng, replicas)]
+            .now(self.world.time)
+            .wall
+            .plus(ms(rng.u64(..4000)));
+        item.embargoed = (item.status == Status::Usable && rng.u8(..10) == 0).then(|| soon.into());
         self.headlines += 1;
         item.headline = format!("{} v{} #{}", item.id, item.version, self.headlines);
         item.priority = *pick(
@@ -157,15 +212,15 @@ impl Campaign {
         );
         item.body = "x".repeat(if rng.u8(..50) == 0 { 70_000 } else { 10 });
         let writers = self.world.plain_writers.len();
-        if writers > 0 && item.version == 1 && rng.bool() {
+        if writers > 0 && is_first && rng.bool() {
             let writer = rng.usize(..writers);
             self.world.write_plain(writer, item);
             return;
         }
-        if item.status != Status::Canceled && rng.u8(..4) == 0 {
-            self.stories.push((source, item.clone()));
+        if item.status != Status::Canceled && rng.u8(..if is_first { 3 } else { 2 }) == 0 {
+            self.stories.push((own_source, item.clone(), kind));
         }
-        self.world.publish(source, item);
+        self.world.publish_with(source, item, &options);
     }
 
     fn disturb(&mut self) {
@@ -247,6 +302,20 @@ impl Campaign {
         // One sink may stay stuck to the end, and must hold up no other.
         for &sink in &self.sinks[1..] {
             self.world.nodes[sink].reads = true;
+        }
+        // Every embargo ends.
+        let latest = self
+            .world
+            .history
+            .published
+            .iter()
+            .filter_map(|published| published.item.embargoed)
+            .max();
+        for node in &mut self.world.nodes {
+            let lacking = latest.map_or(0, |end| {
+                WallTime::from(end).0 - node.now(self.world.time).wall.0
+            });
+            node.skew_ms += lacking.max(0);
         }
         self.world.finish();
         self.world

@@ -100,6 +100,7 @@ impl World {
                 writes = replica.take_writes();
                 node.disk.unsynced.extend(writes.iter().cloned());
                 self.history.written(&writes);
+                self.history.clocks.note(id, now.wall);
                 self.history
                     .acks
                     .announced(&replica.beacon, node.disk.wiped.len());
@@ -107,14 +108,11 @@ impl World {
             Running::Source(source) => settled = std::mem::take(&mut source.settled),
             Running::Sink(sink) => {
                 self.history.watch(id, sink);
-                while node.reads {
-                    let before = sink.inbox.cursor.heads.clone();
-                    let Some(event) = sink.inbox.next(now) else {
-                        break;
-                    };
-                    let after = &sink.inbox.cursor.heads;
+                while let before = sink.inbox.cursor.heads.clone()
+                    && let Some(event) = node.reads.then(|| sink.inbox.next(now)).flatten()
+                {
                     self.history
-                        .handed_over(id, self.time, event, [&before, after]);
+                        .handed_over(id, self.time, event, &before, sink);
                 }
                 next = next.min(sink.inbox.wake_at().filter(|_| node.reads).unwrap_or(next));
                 next = if sink.wants_to_pull(now) {
@@ -132,6 +130,7 @@ impl World {
             self.schedule(self.time + took, id, Happening::Synced(unsynced));
         }
         self.check_trims(id, &writes);
+        self.history.clocks.agree(&self.domains);
         for effect in &effects {
             if let Action::Send(message) = &effect.action
                 && let Message::Acked(ack) = &**message
@@ -180,6 +179,9 @@ impl World {
             if matches!(*message, Message::Orphaned(_)) {
                 self.history.orphaned.insert(to);
             }
+            let platter = &self.nodes[from].disk.platter;
+            self.history
+                .sent(to, &message, || platter.lock().unwrap().heads.clone());
             let passes = self.passes(from, to)
                 && self.tap.as_mut().is_none_or(|tap| tap(from, to, &message));
             let copies = u8::from(passes) << u8::from(self.rng.f64() < self.network.duplication);

@@ -1,13 +1,15 @@
-//! What was published, acked and handed over, and the promises that it is judged by.
+//! What was published, acked and handed over, and promises 2, 3 and 5.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::acks::{Acks, Content};
 use super::node::NodeId;
 use super::plain::WriterId;
+use super::stories::{Clocks, Word};
+use crate::protocol::batch::Entry;
 use crate::protocol::journal::{Heads, Position};
 use crate::protocol::message::Outcome;
-use crate::protocol::record::Record;
+use crate::protocol::record::{REISSUE, Record, UNDER_EMBARGO, story_key};
 use crate::protocol::replica::shelf::Write;
 use crate::protocol::sink::Sink;
 use crate::protocol::source::Settled;
@@ -17,22 +19,31 @@ use crate::{Event, Item, Notice, Priority, SinkQos, Start, Status};
 /// Three lanes, each with its limit, a reply and a stash.
 const MAX_INBOX_BYTES: usize = 12 << 20;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Origin {
     /// With which run of it.
     Source(NodeId, u64),
     Plain(WriterId),
 }
 
-struct Published {
-    source: Origin,
-    item: Item,
-    content: Content,
-    settled: Option<Settled>,
+pub(super) struct Published {
+    pub(super) source: Origin,
+    pub(super) item: Item,
+    pub(super) content: Content,
+    pub(super) is_from_feed: bool,
+    pub(super) settled: Option<Settled>,
+}
+
+/// An entry that some replica has taken.
+#[derive(Clone, Copy)]
+pub(super) struct Written {
+    pub(super) entry: Entry,
+    pub(super) is_reissue: bool,
+    pub(super) is_under_embargo: bool,
 }
 
 /// The positions between two cursors.
-struct Span([Heads; 2]);
+pub(super) struct Span([Heads; 2]);
 
 impl Span {
     fn contains(&self, position: Position) -> bool {
@@ -43,24 +54,33 @@ impl Span {
 #[derive(Default)]
 pub(super) struct Reader {
     topics: Vec<String>,
+    pub(super) takes_embargoed: bool,
+    pub(super) has_restarted: bool,
+    /// Its first cursor, and what it was sent by a replica that had not got that far.
+    pub(super) start: Option<Heads>,
+    pub(super) sent_from_behind: BTreeSet<Position>,
     /// It is owed the items from this ticket on.
     owed_from: Option<usize>,
     /// Its policies may drop what it is owed, with a notice.
-    may_skip: bool,
+    pub(super) may_skip: bool,
     pub(super) items: Vec<(Moment, Item)>,
     pub(super) notices: Vec<(Moment, Notice)>,
     /// What its cursor passed with each notice: a gap, and an item that was left out by design.
-    gaps: Vec<Span>,
+    pub(super) gaps: Vec<Span>,
     skips: Vec<Span>,
-    tickets: BTreeSet<usize>,
+    /// The version as which it last got each ticket.
+    tickets: BTreeMap<usize, u32>,
     latest: BTreeMap<(Origin, Priority), usize>,
-    versions: BTreeMap<String, u32>,
+    /// All that it has heard of each story, in order.
+    pub(super) stories: BTreeMap<u64, Vec<Word>>,
 }
 
 #[derive(Default)]
 pub(super) struct History {
-    published: Vec<Published>,
-    tickets: BTreeMap<String, usize>,
+    pub(super) published: Vec<Published>,
+    tickets: BTreeMap<Content, usize>,
+    /// The tickets of each story.
+    pub(super) stories: BTreeMap<u64, Vec<usize>>,
     pub(super) readers: BTreeMap<NodeId, Reader>,
     /// Retention is short, or a sink best-effort, so gaps are no fault.
     pub(super) allows_gaps: bool,
@@ -68,9 +88,11 @@ pub(super) struct History {
     pub(super) allows_orphans: bool,
     /// The sources that had to open a new session.
     pub(super) orphaned: BTreeSet<NodeId>,
-    /// Where each content lies. In more than one place, it has twins.
-    copies: BTreeMap<Content, BTreeSet<Position>>,
+    pub(super) written: BTreeMap<Position, Written>,
+    /// Where each content lies. In more than one place, it has twins or was reissued.
+    pub(super) copies: BTreeMap<Content, BTreeSet<Position>>,
     pub(super) acks: Acks,
+    pub(super) clocks: Clocks,
     /// A replica may miss a plain item, and another then supplies it late.
     pub(super) allows_late_plain_news: bool,
 }
@@ -102,9 +124,19 @@ impl Reader {
             })
     }
 
-    fn wants(&self, item: &Item) -> bool {
-        let topic_fits = item.topics.iter().any(|topic| self.topics.contains(topic));
-        self.topics.is_empty() || topic_fits || item.status != Status::Usable
+    pub(super) fn wants(&self, item: &Item) -> bool {
+        self.topics.is_empty() || item.topics.iter().any(|topic| self.topics.contains(topic))
+    }
+}
+
+impl Published {
+    pub(super) fn is_acked(&self) -> bool {
+        matches!(
+            self.settled,
+            Some(Settled::Answered(
+                Outcome::Stored(_) | Outcome::Duplicate(_)
+            ))
+        )
     }
 }
 
@@ -112,6 +144,7 @@ impl History {
     pub(super) fn add_reader(&mut self, sink: NodeId, qos: &SinkQos) {
         let reader = Reader {
             topics: qos.filter.topics.clone(),
+            takes_embargoed: qos.embargoed,
             // With retention, "all" is whatever is left at the start.
             owed_from: (qos.start == Start::All && !self.allows_gaps).then_some(0),
             may_skip: qos.min_separation.is_some() && !qos.paced,
@@ -121,12 +154,14 @@ impl History {
     }
 
     pub(super) fn published(&mut self, source: Origin, item: Item, record: &Record) -> usize {
-        let ticket = self.published.len();
-        self.tickets.entry(item.headline.clone()).or_insert(ticket);
+        let (ticket, content) = (self.published.len(), (record.story(), record.digest()));
+        self.tickets.entry(content).or_insert(ticket);
+        self.stories.entry(content.0).or_default().push(ticket);
         self.published.push(Published {
             source,
             item,
-            content: (record.story(), record.digest()),
+            content,
+            is_from_feed: record.is_from_feed(),
             settled: None,
         });
         ticket
@@ -141,28 +176,41 @@ impl History {
             let Write::Row(_, batch, _) = write else {
                 continue;
             };
-            for entry in &batch.entries {
-                let (journal, index) = (batch.journal, entry.index);
-                let copies = self.copies.entry((entry.story, entry.digest));
-                copies.or_default().insert(Position { journal, index });
+            for (&entry, record) in batch.iter() {
+                let position = Position {
+                    journal: batch.journal,
+                    index: entry.index,
+                };
+                self.copies
+                    .entry((entry.story, entry.digest))
+                    .or_default()
+                    .insert(position);
+                let has = |name| Record::decode(record).is_ok_and(|record| record.has(name));
+                self.written.entry(position).or_insert_with(|| Written {
+                    entry,
+                    is_reissue: has(REISSUE),
+                    is_under_embargo: has(UNDER_EMBARGO),
+                });
             }
         }
     }
 
-    fn lies_in(&self, content: Content, spans: &[Span]) -> bool {
+    pub(super) fn lies_in(&self, content: Content, spans: &[Span]) -> bool {
         let mut copies = self.copies.get(&content).into_iter().flatten();
         copies.any(|&copy| spans.iter().any(|span| span.contains(copy)))
     }
 
     pub(super) fn headline_of(&self, content: Content) -> &str {
-        let published = self.published.iter().find(|p| p.content == content);
-        published.map_or("a stranger's item", |published| &published.item.headline)
+        let ticket = self.tickets.get(&content);
+        ticket.map_or("a stranger's item", |&ticket| {
+            &self.published[ticket].item.headline
+        })
     }
 
     pub(super) fn acked(&self) -> usize {
         self.published
             .iter()
-            .filter(|published| is_acked(published))
+            .filter(|published| published.is_acked())
             .count()
     }
 
@@ -174,7 +222,7 @@ impl History {
             "an item was settled twice"
         );
         assert!(
-            !is_acked(published) || self.acks.acked.contains(&published.content),
+            !published.is_acked() || self.acks.acked.contains(&published.content),
             "promise 1: {} counts as acked, and no replica acked it",
             published.item.headline
         );
@@ -186,122 +234,151 @@ impl History {
             "promise 5: sink {id} holds too much"
         );
         if sink.has_cursor() {
-            self.readers
-                .get_mut(&id)
-                .unwrap()
-                .owed_from
-                .get_or_insert(self.published.len());
+            let reader = self.readers.get_mut(&id).unwrap();
+            reader.owed_from.get_or_insert(self.published.len());
+            reader
+                .start
+                .get_or_insert_with(|| sink.inbox.cursor.heads.clone());
         }
     }
 
-    /// With the sink's cursor before the event, and after it.
+    /// `before` is the sink's cursor before the event.
     pub(super) fn handed_over(
         &mut self,
-        sink: NodeId,
+        id: NodeId,
         time: Moment,
         event: Event,
-        cursors: [&Heads; 2],
+        before: &Heads,
+        sink: &Sink,
     ) {
-        let (reader, read) = (self.readers.get_mut(&sink).unwrap(), cursors[1]);
-        let item = match event {
-            Event::Item(item) => item,
-            Event::Notice(notice) => {
-                let passed = Span(cursors.map(Heads::clone));
-                match notice {
-                    Notice::Gap { .. } => reader.gaps.push(passed),
-                    Notice::Skipped { .. } | Notice::Dropped { .. } => reader.skips.push(passed),
-                    _ => {}
-                }
-                return reader.notices.push((time, notice));
-            }
+        let read = &sink.inbox.cursor.heads;
+        if let Event::Item(item) = &event {
+            self.check_item(id, item, sink.inbox.position.unwrap(), read);
+        }
+        let reader = self.readers.get_mut(&id).unwrap();
+        let notice = match event {
+            Event::Item(item) => return reader.items.push((time, item)),
+            Event::Notice(notice) => notice,
         };
-        let (headline, ticket) = (&item.headline, self.tickets[&item.headline]);
-        let published = &self.published[ticket];
-        assert_eq!(
-            (&item.id, &item.body),
-            (&published.item.id, &published.item.body)
-        );
+        let passed = Span([before.clone(), read.clone()]);
+        match &notice {
+            Notice::Gap { .. } => reader.gaps.push(passed),
+            Notice::Skipped { .. } | Notice::Dropped { .. } => reader.skips.push(passed),
+            Notice::Changed { id, version } => {
+                reader
+                    .stories
+                    .entry(story_key(id))
+                    .or_default()
+                    .push(Word::Changed(*version));
+            }
+            _ => {}
+        }
+        reader.notices.push((time, notice));
+    }
+
+    fn check_item(&mut self, sink: NodeId, item: &Item, position: Position, read: &Heads) {
+        let Written {
+            entry, is_reissue, ..
+        } = self.written[&position];
+        let ticket = self.tickets[&(entry.story, entry.digest)];
+        self.check_text(sink, item, ticket);
+        let (reader, published) = (&self.readers[&sink], &self.published[ticket]);
+        let (headline, story) = (&published.item.headline, || {
+            self.describe(entry.story, read)
+        });
+        let earlier = reader.tickets.get(&ticket);
         assert!(
-            reader.wants(&item),
-            "sink {sink} got {headline} against its filter"
+            earlier.is_none_or(|&earlier| earlier < item.version && self.may_repeat(sink, ticket)),
+            "promise 2: sink {sink} got {headline} twice{}",
+            story()
         );
+        let mut words = reader.stories.get(&entry.story).into_iter().flatten();
         assert!(
-            reader.tickets.insert(ticket),
-            "promise 2: sink {sink} got {headline} twice"
+            words.all(|word| word.version() <= item.version) || item.status == Status::Canceled,
+            "promise 7: sink {sink} got {headline} after a later version{}",
+            story()
         );
-        let before = reader
-            .latest
-            .insert((published.source, item.priority), ticket);
-        // A replica that has the cancellation refuses the item, and another may then accept it late.
-        let cancels =
-            |other: &Published| other.item.id == item.id && other.item.status == Status::Canceled;
+        let (order, is_ordered) = (
+            (published.source, item.priority),
+            !is_reissue && earlier.is_none(),
+        );
+        let before = reader.latest.get(&order).copied();
         // Its first copy fell into a gap or before the start, next to a number that the cursor keeps open.
         let is_twin_of_missed = || {
-            let copies = self.copies.get(&published.content).into_iter().flatten();
+            let copies = self.copies[&published.content].iter();
             copies.filter(|&&copy| read.holds(copy)).count() > 1
                 && (reader.excused().0 > 0 || reader.owed_from > Some(ticket))
         };
         assert!(
-            before < Some(ticket)
+            !is_ordered
+                || before < Some(ticket)
                 || is_twin_of_missed()
+                || self.has_unlike_twins(published.content)
                 || matches!(published.source, Origin::Source(id, _) if self.orphaned.contains(&id))
                 || self.allows_late_plain_news && matches!(published.source, Origin::Plain(_))
-                || self.published[ticket + 1..].iter().any(cancels),
-            "promise 3: sink {sink} got {headline} after {}",
-            self.published[before.unwrap()].item.headline
+                || self.acks.refused.contains(&published.content),
+            "promise 3: sink {sink} got {headline} after {}{}",
+            self.published[before.unwrap()].item.headline,
+            story()
         );
-        let newest = reader.versions.insert(item.id.clone(), item.version);
-        assert!(
-            newest <= Some(item.version),
-            "sink {sink} got {headline} after a later version"
-        );
-        reader.items.push((time, item));
+        let reader = self.readers.get_mut(&sink).unwrap();
+        reader.tickets.insert(ticket, item.version);
+        reader.latest.extend(is_ordered.then_some((order, ticket)));
+        reader
+            .stories
+            .entry(entry.story)
+            .or_default()
+            .push(Word::Item(position, item.version));
     }
 
-    /// For when all is quiet.
-    pub(super) fn judge(&self, reads: impl Fn(NodeId) -> bool) {
+    /// For when all is quiet, and every replica holds `heads`.
+    pub(super) fn judge(&self, heads: &Heads, reads: impl Fn(NodeId) -> bool) {
         assert!(
             self.allows_orphans || self.orphaned.is_empty(),
             "a source was orphaned with no store lost"
         );
-        let mut last_versions = BTreeMap::new();
-        for Published { item, .. } in &self.published {
-            last_versions.insert(&item.id, &item.headline);
-        }
+        let last_words = self.last_words(heads);
         for (&sink, reader) in self.readers.iter().filter(|&(&sink, _)| reads(sink)) {
             assert!(
                 self.allows_gaps || reader.gaps.is_empty(),
                 "promise 2: sink {sink} met a gap within retention"
             );
-            let owed = self.published.iter().skip(reader.owed_from.unwrap());
-            for Published { item, content, .. } in owed.filter(|published| is_acked(published)) {
-                let headline = &item.headline;
-                if !reader.wants(item)
-                    || reader.tickets.contains(&self.tickets[headline])
+            self.check_last_words(sink, heads, &last_words);
+            let owed = self
+                .published
+                .iter()
+                .enumerate()
+                .skip(reader.owed_from.unwrap());
+            for (ticket, published) in owed.filter(|(_, published)| published.is_acked()) {
+                let Published { item, content, .. } = published;
+                let is_wanted = reader.wants(item) || item.status != Status::Usable;
+                if !is_wanted
+                    || reader.tickets.contains_key(&self.tickets[content])
                     || self.lies_in(*content, &reader.gaps)
                 {
                     continue;
                 }
+                let (headline, is_last) = (
+                    &item.headline,
+                    last_words
+                        .get(&content.0)
+                        .is_some_and(|last| last.digest == content.1),
+                );
+                // One that was under embargo for as long as it was the latest is never heard of.
+                if !is_last && !reader.takes_embargoed && self.may_be_embargoed(ticket) {
+                    continue;
+                }
                 assert!(
-                    reader.may_skip
-                        || item.expires.is_some()
-                        || last_versions[&item.id] != headline,
-                    "promise 2: sink {sink} silently lost {headline}"
+                    reader.may_skip || item.expires.is_some() || !is_last,
+                    "promise 2: sink {sink} silently lost {headline}{}",
+                    self.describe(content.0, heads)
                 );
                 assert!(
                     self.lies_in(*content, &reader.skips),
-                    "promise 2: sink {sink} was not told of {headline}"
+                    "promise 2: sink {sink} was not told of {headline}{}",
+                    self.describe(content.0, heads)
                 );
             }
         }
     }
-}
-
-fn is_acked(published: &Published) -> bool {
-    matches!(
-        published.settled,
-        Some(Settled::Answered(
-            Outcome::Stored(_) | Outcome::Duplicate(_)
-        ))
-    )
 }

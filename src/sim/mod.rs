@@ -16,6 +16,8 @@ mod plain;
 mod plain_cases;
 mod policies;
 mod retention;
+mod stories;
+mod story_cases;
 mod world;
 
 use std::time::Duration;

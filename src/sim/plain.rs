@@ -68,7 +68,9 @@ impl World {
 
     /// Like `publish`. It reaches only the replicas that run now.
     pub(super) fn write_plain(&mut self, writer: WriterId, mut item: Item) -> usize {
-        item.id.clone_from(&item.headline);
+        if item.id.is_empty() {
+            item.id.clone_from(&item.headline);
+        }
         let PlainWriter {
             host, is_reliable, ..
         } = self.plain_writers[writer];

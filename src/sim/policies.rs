@@ -168,7 +168,7 @@ fn a_rate_limit_drops_or_paces_and_lets_a_withdrawal_through() {
         world.publish(source, sized(n, 0));
         world.run_for(ms(if n == 2 { 1000 } else { 100 }));
         if n == 1 {
-            let mut hold = Item::new("hold").with_priority(Priority::Gold);
+            let mut hold = Item::new("hold").with_id("0").with_priority(Priority::Gold);
             hold.status = Status::Withheld;
             world.publish(source, hold);
         }

@@ -18,8 +18,9 @@ use crate::protocol::record::Record;
 use crate::protocol::replica::log::Retention;
 use crate::protocol::replica::{Config, Replica};
 use crate::protocol::sink::Sink;
+use crate::protocol::story::Story;
 use crate::protocol::time::Moment;
-use crate::{Item, SinkQos, SourceQos, Start};
+use crate::{Item, PublishOptions, SinkQos, SourceQos, Start, Status};
 
 pub(super) const KEEP_ALL: Retention = Retention {
     age: Duration::from_secs(30 * 86_400),
@@ -154,6 +155,7 @@ impl World {
             && sink.has_cursor()
         {
             let text = serde_json::to_string(&sink.inbox.cursor).unwrap();
+            self.history.readers.get_mut(&id).unwrap().has_restarted = true;
             *file = Some(serde_json::from_str(&text).unwrap());
         }
         if !node.disk.full {
@@ -203,12 +205,21 @@ impl World {
     }
 
     /// The headline must be unique. Returns the item's index in the history.
-    pub(super) fn publish(&mut self, id: NodeId, mut item: Item) -> usize {
+    pub(super) fn publish(&mut self, id: NodeId, item: Item) -> usize {
+        self.publish_with(id, item, &PublishOptions::new())
+    }
+
+    pub(super) fn publish_with(
+        &mut self,
+        id: NodeId,
+        mut item: Item,
+        options: &PublishOptions,
+    ) -> usize {
         if item.id.is_empty() {
             item.id.clone_from(&item.headline);
         }
         let now = self.nodes[id].now(self.time);
-        let record = Record::new(item.clone(), now.wall);
+        let record = Record::new(item.clone(), now.wall).with_options(options);
         let priority = item.priority;
         let ticket = self
             .history
@@ -256,15 +267,59 @@ impl World {
             self.run_for(ms(100));
         }
         self.run_for(ms(50));
-        self.history.judge(|sink| self.nodes[sink].reads);
+        self.history
+            .judge(&self.all_heads(), |sink| self.nodes[sink].reads);
+        self.check_erasure();
+    }
+
+    fn check_erasure(&self) {
+        for &replica in self.domains.iter().flatten() {
+            let platter = self.nodes[replica].disk.platter.lock().unwrap();
+            for entry in platter.rows.values().flat_map(|(_, batch)| &batch.entries) {
+                let is_killed = platter
+                    .stories
+                    .get(&entry.story)
+                    .is_some_and(|(_, story)| story.is_canceled());
+                assert!(
+                    !is_killed || entry.size == 0 || entry.status == Status::Canceled,
+                    "node {replica} keeps the text of a killed story"
+                );
+            }
+        }
+    }
+
+    fn heads_of(&self, replica: NodeId) -> Heads {
+        self.nodes[replica]
+            .disk
+            .platter
+            .lock()
+            .unwrap()
+            .heads
+            .clone()
+    }
+
+    fn all_heads(&self) -> Heads {
+        let mut all = Heads::default();
+        for &replica in self.domains.iter().flatten() {
+            all.merge(&self.heads_of(replica));
+        }
+        all
+    }
+
+    /// It has yet to copy stories from its peers, or to publish one again.
+    fn owes_stories(&self, replica: NodeId) -> bool {
+        let (node, platter) = (
+            &self.nodes[replica],
+            self.nodes[replica].disk.platter.lock().unwrap(),
+        );
+        let is_due = |story: &Story| {
+            !story.record.is_empty() && story.due() <= Some(node.now(self.time).wall)
+        };
+        platter.lacks_stories || platter.stories.values().any(|(_, story)| is_due(story))
     }
 
     fn unrest(&self) -> Option<String> {
-        let heads_of = |&id: &NodeId| self.nodes[id].disk.platter.lock().unwrap().heads.clone();
-        let mut all = Heads::default();
-        for replica in self.domains.iter().flatten() {
-            all.merge(&heads_of(replica));
-        }
+        let all = self.all_heads();
         self.nodes.iter().enumerate().find_map(|(id, node)| {
             let trouble = match node.running.as_ref()? {
                 Running::Source(source) if !source.is_idle() => "has unacked items",
@@ -272,9 +327,12 @@ impl World {
                 Running::Sink(sink) if node.reads && !sink.inbox.cursor.heads.covers(&all) => {
                     "has not read all"
                 }
-                Running::Replica(_) if heads_of(&id) != all || !node.disk.unsynced.is_empty() => {
+                Running::Replica(_)
+                    if self.heads_of(id) != all || !node.disk.unsynced.is_empty() =>
+                {
                     "lacks items"
                 }
+                Running::Replica(_) if self.owes_stories(id) => "has stories that are due",
                 Running::Replica(_) if !node.gateway.is_idle() => "holds plain news",
                 Running::Replica(_) if self.coordinator(node.domains[0]).is_none() => {
                     "has no agreed coordinator"

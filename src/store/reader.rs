@@ -73,7 +73,14 @@ impl Reader {
     }
 
     fn newest(&self) -> Result<Option<Label>, StoreError> {
-        self.label("ORDER BY row DESC", [])
+        let newest = self.label("ORDER BY row DESC", [])?;
+        // The order is no good if the column is not the key that it should be.
+        match newest {
+            Some(Label { mark, .. }) if self.label("WHERE row = ?", [key(mark.row)])? != newest => {
+                Err(missing(mark.row).into())
+            }
+            _ => Ok(newest),
+        }
     }
 
     /// SQLite's own check: of one table, or with "1" of all, up to the first fault.

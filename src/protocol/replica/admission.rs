@@ -9,7 +9,7 @@ use super::trust::Standing;
 use crate::protocol::batch::{Entry, FINAL_VERSION, Fate};
 use crate::protocol::fields::{Field, is_item_field};
 use crate::protocol::publish_options::LIFT_EMBARGO;
-use crate::protocol::record::{FORMER_TOPIC, HOLD, Record, UNDER_EMBARGO, WIRE};
+use crate::protocol::record::{FORMER_TOPIC, HOLD, Record, SERIAL, UNDER_EMBARGO, WIRE};
 use crate::protocol::story::{Story, Version, origin};
 use crate::protocol::time::WallTime;
 use crate::{Priority, Status};
@@ -59,11 +59,11 @@ impl Admission<'_> {
         let submitted = Submitted {
             record: &record,
             digest,
-            origin: origin(self.session, number),
+            origin: origin(self.session, number, digest),
         };
         let verdict = submitted.judge(self.now, log, known.as_ref())?;
-        let (version, signer) = match self.authorize(&record, story, verdict) {
-            (Verdict::New(version), signer) => (version, signer),
+        let (version, serial, signer) = match self.authorize(&record, story, verdict) {
+            (Verdict::New { number, serial }, signer) => (number, serial, signer),
             (Verdict::Held { version, own }, _) => return Ok(Admitted::Held { version, own }),
             (Verdict::Refused(reason), _) => return Ok(Admitted::Refused(reason)),
         };
@@ -71,12 +71,15 @@ impl Admission<'_> {
             inherit(log, &mut record, story)?;
         }
         let hold = match record.status {
-            Status::Withheld if record.version == 0 && !record.is_from_feed() => version,
+            Status::Withheld if record.version == 0 && !record.is_from_feed() => serial,
             _ => story.map_or(0, |story| story.hold),
         };
         record
             .fields
             .extend((hold > 0).then(|| Field::new(HOLD, hold)));
+        record
+            .fields
+            .extend((serial != version).then(|| Field::new(SERIAL, serial)));
         if record.embargoed.is_some_and(|end| end > self.agreed_time) {
             if log.stories.due.len() >= MAX_EMBARGOES && story.and_then(Story::due).is_none() {
                 return Ok(Admitted::Refused(format!(
@@ -124,7 +127,13 @@ impl Admission<'_> {
                     && (version == story.latest && version.digest == record.digest())
                     && story.highest() < FINAL_VERSION - 1 =>
             {
-                (Verdict::New(story.highest() + 1), signer)
+                (
+                    Verdict::New {
+                        number: story.highest() + 1,
+                        serial: story.highest_serial.saturating_add(1),
+                    },
+                    signer,
+                )
             }
             (held @ Verdict::Held { .. }, _) => (held, 0),
             (_, Err(reason)) => (Verdict::Refused(reason), 0),
@@ -176,6 +185,9 @@ fn inherit(log: &Log, record: &mut Record, story: &Story) -> Result<(), Damage> 
     record
         .fields
         .extend(former.map(|topic| Field::new(FORMER_TOPIC, topic)));
+    record
+        .fields
+        .extend(story.numbered.iter().map(|earlier| earlier.field()));
     if !record.has(LIFT_EMBARGO) {
         record.embargoed = record.embargoed.or(story.embargo);
     }

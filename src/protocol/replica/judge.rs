@@ -7,12 +7,15 @@ use crate::Status;
 use crate::protocol::batch::FINAL_VERSION;
 use crate::protocol::publish_options::{FORCE, FORMER_ID, IF_VERSION};
 use crate::protocol::record::{Record, story_key};
-use crate::protocol::story::{Story, Upstream, Version};
+use crate::protocol::story::{Numbered, Story, Upstream, Version};
 use crate::protocol::time::WallTime;
 
 #[derive(Debug)]
 pub(super) enum Verdict {
-    New(u32),
+    New {
+        number: u32,
+        serial: u32,
+    },
     /// `own` says that this very item was sent before, to another replica or run.
     Held {
         version: Version,
@@ -42,6 +45,13 @@ impl Submitted<'_> {
         let alike = log.versions(known, Some(self.digest))?;
         if let Some(&version) = alike.iter().find(|version| version.origin == self.origin) {
             return Ok(Verdict::Held { version, own: true });
+        }
+        if let Some(&Numbered { serial, number, .. }) = story
+            .numbered
+            .iter()
+            .find(|earlier| earlier.origin == self.origin)
+        {
+            return Ok(Verdict::New { number, serial });
         }
         if let Some(wanted) = record.number(IF_VERSION).filter(|&n| n != story.highest()) {
             return Ok(self.refuse(format!(
@@ -77,15 +87,17 @@ impl Submitted<'_> {
         }
         let needs_story =
             record.revises || record.status != Status::Usable || record.has(IF_VERSION);
+        let first = |number| Verdict::New {
+            number,
+            serial: number,
+        };
         Ok(match record.version {
             FINAL_VERSION => self.out_of_versions(),
             0 if needs_story && !record.has(FORCE) && !record.is_from_feed() => self.refuse(
                 "is unknown to the wire; check the id, or force it if the story is elsewhere or has aged out",
             ),
             // The version that it corrects may yet come, and sinks may have had it.
-            0 if record.revises && record.status == Status::Usable => Verdict::New(2),
-            0 => Verdict::New(1),
-            stated => Verdict::New(stated),
+            0 if record.revises && record.status == Status::Usable => first(2), 0 => first(1), stated => first(stated),
         })
     }
 
@@ -95,7 +107,7 @@ impl Submitted<'_> {
         if record.version != 0 {
             return alike
                 .iter()
-                .find(|version| version.stated == record.version)
+                .find(|version| version.is_known_as(record.version))
                 .copied();
         }
         if self.digest == story.latest.digest {
@@ -124,20 +136,20 @@ impl Submitted<'_> {
         }
         let alike = log.versions(known, Some(self.record.digest_of_version_1()))?;
         let is_it = |version: &Version| {
-            version.predates_fields && [0, version.stated].contains(&self.record.version)
+            version.predates_fields && [0, version.number].contains(&self.record.version)
         };
         Ok(alike.into_iter().find(is_it))
     }
 
     fn obstacle(&self, log: &Log, known: &Known) -> Result<Option<String>, Damage> {
         let (record, story) = (self.record, &*known.story);
-        let is_late = (1..=story.stated).contains(&record.version);
+        let is_late = (1..=story.highest_serial).contains(&record.version);
         let has_version =
             |test: &dyn Fn(&Version) -> bool| Ok(log.versions(known, None)?.iter().any(test));
         // A withdrawal may name the very version that it withdraws.
         let reason = if is_late
             && record.status == Status::Usable
-            && has_version(&|version| version.stated == record.version)?
+            && has_version(&|version| version.is_known_as(record.version))?
         {
             let (id, version) = (&record.id, record.version);
             return Ok(Some(format!(
@@ -167,13 +179,22 @@ impl Submitted<'_> {
         let number = match self.record.status {
             _ if stated == 0 => highest.saturating_add(1),
             // Its source cannot know which numbers the wire's own reissues have taken.
-            Status::Usable if stated > story.stated => stated.max(highest.saturating_add(1)),
-            Status::Withheld | Status::Canceled if stated >= story.stated => stated.max(highest),
+            Status::Usable if stated > story.highest_serial => {
+                stated.max(highest.saturating_add(1))
+            }
+            Status::Withheld | Status::Canceled if stated >= story.highest_serial => {
+                stated.max(highest)
+            }
             _ => stated,
+        };
+        let serial = if stated == 0 {
+            story.highest_serial.saturating_add(1)
+        } else {
+            stated
         };
         match number {
             FINAL_VERSION => self.out_of_versions(),
-            _ => Verdict::New(number),
+            _ => Verdict::New { number, serial },
         }
     }
 

@@ -144,10 +144,7 @@ impl Peers {
             .clocks
             .values()
             .filter(|(_, at)| now.since(*at) <= 4 * CLOCK_PERIOD);
-        let mut times: Vec<_> = fresh
-            .map(|(wall, at)| wall.plus(now.since(*at)))
-            .chain([now.wall])
-            .collect();
+        let mut times: Vec<_> = fresh.map(|(wall, _)| *wall).chain([now.wall]).collect();
         times.sort_unstable();
         let majority = times.iter().nth_back(majority_of(&self.members) - 1);
         majority.copied().unwrap_or(WallTime::EARLIEST)

@@ -11,7 +11,7 @@ use super::shelf::Damage;
 use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::fields::Field;
 use crate::protocol::journal::Heads;
-use crate::protocol::record::{FORMER_TOPIC, REISSUE_OF, Record, UNDER_EMBARGO};
+use crate::protocol::record::{FORMER_TOPIC, REISSUE, Record, SERIAL, UNDER_EMBARGO};
 use crate::protocol::session::of_reissue;
 use crate::protocol::story::Story;
 use crate::protocol::time::{Moment, Now, WallTime};
@@ -90,7 +90,7 @@ impl Reissues {
 }
 
 fn reissue(story: &Story, mut record: Record, agreed_time: WallTime) -> (Entry, Vec<u8>) {
-    let replaced = [FORMER_TOPIC, REISSUE_OF, UNDER_EMBARGO];
+    let replaced = [FORMER_TOPIC, REISSUE, SERIAL, UNDER_EMBARGO];
     record
         .fields
         .retain(|field| !replaced.contains(&field.name.as_str()));
@@ -101,9 +101,10 @@ fn reissue(story: &Story, mut record: Record, agreed_time: WallTime) -> (Entry, 
     record
         .fields
         .extend(former.map(|topic| Field::new(FORMER_TOPIC, topic)));
-    record
-        .fields
-        .push(Field::new(REISSUE_OF, story.first_number));
+    record.fields.extend([
+        Field::new(REISSUE, true),
+        Field::new(SERIAL, story.latest.serial),
+    ]);
     if story.embargo.is_some_and(|end| end > agreed_time) {
         record.fields.push(Field::new(UNDER_EMBARGO, true));
     }

@@ -60,8 +60,8 @@ impl Selector<'_> {
         let is_first = entry.version == 1 && entry.status == Status::Usable;
         Ok(match (outdated, is_unwanted) {
             (None, false) => Sifted::Kept,
-            (Some(fate), false) => Sifted::Replaced(fate, Vec::new()),
-            (Some(_), true) => Sifted::LeftOut,
+            (Some(_), true) if entry.status == Status::Usable => Sifted::LeftOut,
+            (Some(fate), _) => Sifted::Replaced(fate, Vec::new()),
             (None, true) if is_first => Sifted::LeftOut,
             // The sink may have had an earlier version.
             (None, true) => without_text(batch, entry, record, is_hidden),

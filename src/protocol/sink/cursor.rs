@@ -16,7 +16,7 @@ const SESSIONS: usize = 2048;
 const CORRECTIONS: usize = 4096;
 /// The same for blocks of 64 numbers of plain writers: eight times what one may leave unacked.
 const BLOCKS: usize = 512;
-/// That of a usable version 1, which outranks nothing.
+/// That of a usable version 1.
 const FIRST_RANK: u64 = 2;
 const HOLES: usize = 4;
 /// A token tells twins apart among this many sessions, at 16 characters each.
@@ -154,10 +154,12 @@ impl Cursor {
         }
     }
 
-    /// No version below this rank is to be handed over.
-    pub(super) fn note_rank(&mut self, story: u64, rank: u64) {
-        if rank > FIRST_RANK {
-            let highest = self.ranks.touch(story, || 0);
+    /// No earlier version is to be handed over. A usable version 1 has none, and is noted only if asked.
+    pub(super) fn note_rank(&mut self, entry: &Entry, even_if_first: bool) {
+        // A copy with the same number may be free of the embargo.
+        let rank = entry.rank().saturating_sub(entry.is_under_embargo().into());
+        if rank > FIRST_RANK || even_if_first {
+            let highest = self.ranks.touch(entry.story, || 0);
             *highest = rank.max(*highest);
         }
     }

@@ -12,6 +12,7 @@ use crate::{InvalidItem, Item};
 /// One element of a sink's stream.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "nearly every event is an item")]
 pub enum Event {
     /// News.
     Item(Item),

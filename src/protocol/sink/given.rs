@@ -26,6 +26,13 @@ impl Given {
         *self.last.touch(entry.story, || (0, 0)) = (entry.rank(), entry.digest);
     }
 
+    /// The application was told that what it holds of the story is out of date.
+    pub(super) fn outdate(&mut self, story: u64) {
+        if let Some((rank, _)) = self.last(story) {
+            *self.last.touch(story, || (0, 0)) = (rank, 0);
+        }
+    }
+
     pub(super) fn last(&self, story: u64) -> Option<(u64, u64)> {
         self.last.get(story).copied()
     }

@@ -7,13 +7,14 @@ use std::time::Duration;
 use super::cursor::Cursor;
 use super::event::{Event, Notice, Receipt, SkipReason};
 use super::given::Given;
+use super::verdict::{Judge, Verdict};
 use crate::budget::{Budget, Hold, Standing};
 use crate::news::filter::Matcher;
-use crate::protocol::batch::{Batch, Entry, Fate, Opened};
+use crate::protocol::batch::{Batch, Entry};
 use crate::protocol::journal::Position;
 use crate::protocol::lanes::Turns;
 use crate::protocol::recent::Recent;
-use crate::protocol::record::has_expired;
+
 use crate::protocol::time::{Moment, Now};
 use crate::{Item, Priority, SinkQos, Status};
 
@@ -41,16 +42,6 @@ struct Queued {
 struct Lane {
     queue: VecDeque<Queued>,
     bytes: usize,
-}
-
-#[expect(clippy::large_enum_variant, reason = "nearly every entry is delivered")]
-enum Verdict {
-    /// Unwanted, or had before.
-    Silent,
-    Skip(SkipReason),
-    /// The application may hold an earlier version, and does not get this one.
-    Changed(String),
-    Deliver(Item, Duration),
 }
 
 /// The result of looking at the front of one lane.
@@ -290,7 +281,13 @@ impl Inbox {
             return Step::Again;
         };
         let record = &batch.records[offset..offset + entry.size as usize];
-        let step = match (self.judge(now, &batch, entry, record), self.skipped) {
+        let judge = Judge {
+            cursor: &self.cursor,
+            given: &self.given,
+            matcher: &self.matcher,
+            takes_embargoed: self.qos.embargoed,
+        };
+        let step = match (judge.judge(now.wall, &batch, entry, record), self.skipped) {
             (Verdict::Silent, _) => Step::Again,
             (Verdict::Skip(reason), run) if run.is_none_or(|(other, _)| other == reason) => {
                 self.skipped = Some((reason, run.map_or(1, |(_, count)| count + 1)));
@@ -298,6 +295,7 @@ impl Inbox {
                 Step::Again
             }
             (Verdict::Changed(id), None) => {
+                self.given.outdate(entry.story);
                 self.cursor.note_number(&batch, entry);
                 Step::Emit(Event::Notice(Notice::Changed {
                     id,
@@ -318,65 +316,12 @@ impl Inbox {
             _ => return self.take_skipped().map_or(Step::Again, Step::Emit),
         };
         self.cursor.heads.raise(batch.journal, entry.index);
-        // A release may bear the number of a version that was under embargo.
-        self.cursor.note_rank(
-            entry.story,
-            entry.rank().saturating_sub(entry.is_under_embargo().into()),
-        );
+        self.cursor.note_rank(entry, false);
         if let Some(front) = self.lanes[lane].queue.front_mut() {
             front.entry += 1;
             front.offset += record.len();
         }
         step
-    }
-
-    fn judge(&self, now: Now, batch: &Batch, entry: &Entry, record: &[u8]) -> Verdict {
-        let (rank, last) = (entry.rank(), self.given.last(entry.story));
-        let highest = self
-            .cursor
-            .rank(entry.story)
-            .max(last.map(|(rank, _)| rank));
-        // The second replica that a source tried may have numbered its item after a rival's.
-        let is_renumbered = highest.is_some_and(|highest| rank > highest)
-            && last.is_none_or(|(_, digest)| digest != entry.digest);
-        // Two sources may hand the same news to two replicas at once.
-        if last == Some((rank, entry.digest))
-            || (self.cursor.has_twin_of(batch, entry) && !is_renumbered)
-        {
-            return Verdict::Silent;
-        }
-        let opened = match (entry.fate, batch.open(entry, record)) {
-            (Fate::Whole | Fate::Superseded, Some(opened)) => opened,
-            (Fate::Whole, None) => return Verdict::Skip(SkipReason::Unreadable),
-            (Fate::Withdrawn, _) => return Verdict::Skip(SkipReason::Withdrawn),
-            (Fate::Superseded, _) => return Verdict::Skip(SkipReason::Superseded),
-            (Fate::Expired, _) => return Verdict::Skip(SkipReason::Expired),
-        };
-        let Opened {
-            item,
-            former_topics,
-            deadline_ms,
-            is_reissue,
-        } = opened;
-        let passes = entry.fate == Fate::Whole && self.matcher.passes(&item, &former_topics);
-        let is_withdrawal = item.status != Status::Usable;
-        let offered = Duration::from_millis(deadline_ms);
-        match highest {
-            Some(highest) if is_reissue && highest >= rank => Verdict::Silent,
-            Some(highest) if highest > rank && !passes && !is_withdrawal => Verdict::Silent,
-            Some(highest) if highest > rank && highest % 2 == 1 => {
-                Verdict::Skip(SkipReason::Withdrawn)
-            }
-            Some(highest) if highest > rank => Verdict::Skip(SkipReason::Superseded),
-            _ if passes && !has_expired(&item, now.wall) => Verdict::Deliver(item, offered),
-            // The filter may have changed since the story was handed over.
-            _ if is_withdrawal => Verdict::Deliver(item.without_text(), offered),
-            _ if entry.version > 1 && self.given.may_include(entry.story) => {
-                Verdict::Changed(item.id)
-            }
-            _ if passes => Verdict::Skip(SkipReason::Expired),
-            _ => Verdict::Silent,
-        }
     }
 
     fn hand_over(
@@ -389,6 +334,7 @@ impl Inbox {
     ) -> Event {
         self.cursor.note_number(batch, entry);
         self.given.note(entry);
+        self.cursor.note_rank(entry, item.embargoed.is_some());
         let (journal, index) = (batch.journal, entry.index);
         if too_soon {
             let receipt = Receipt(Position { journal, index });

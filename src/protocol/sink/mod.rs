@@ -7,6 +7,7 @@ mod inbox;
 mod receiver;
 mod roaming;
 mod starting;
+mod verdict;
 
 use std::cmp::Reverse;
 use std::time::Duration;

@@ -74,6 +74,7 @@ fn members_have_the_same_names_and_order() {
         ("Extra", "Field"),
         ("StoredVersion", "Version"),
         ("StoryUpstream", "Upstream"),
+        ("StoryNumbered", "Numbered"),
     ]);
     let shared = [
         "src/news/item.rs",

@@ -9,6 +9,10 @@ use crate::protocol::plain::intake::{HOLD, Intake, MAX_HELD_BYTES};
 use crate::protocol::plain::{Ack, AckOutcome, News};
 use crate::protocol::time::{Now, WallTime};
 
+fn news() -> News {
+    crate::Item::new("News").into()
+}
+
 /// One of three replicas, of which 3 coordinates.
 struct Member {
     intake: Intake,
@@ -70,14 +74,14 @@ impl Member {
 #[test]
 fn a_new_coordinator_submits_twins_of_what_was_not_acked() {
     let (mut old, mut new) = (Member::new(3), Member::new(2));
-    old.hear(1..=2, &News::default());
+    old.hear(1..=2, &news());
     let first = old.after(0).remove(0);
     let acks = old.store(&first);
-    old.hear(3..=4, &News::default());
+    old.hear(3..=4, &news());
     let unacked = old.after(0);
 
     new.overhear(&acks[..1]);
-    new.hear(1..=4, &News::default());
+    new.hear(1..=4, &news());
     new.overhear(&acks[1..]);
     assert_eq!(new.after(0), []);
     new.beacon.coordinator = 2;
@@ -92,8 +96,8 @@ fn a_new_coordinator_submits_twins_of_what_was_not_acked() {
 #[test]
 fn an_item_that_the_coordinator_passed_over_gets_a_session_of_its_own() {
     let (mut coordinator, mut other) = (Member::new(3), Member::new(2));
-    coordinator.hear([1, 3], &News::default());
-    other.hear(1..=3, &News::default());
+    coordinator.hear([1, 3], &news());
+    other.hear(1..=3, &news());
     let round = coordinator.after(0);
     for submit in &round {
         other.overhear(&coordinator.store(submit));
@@ -109,8 +113,8 @@ fn an_item_that_the_coordinator_passed_over_gets_a_session_of_its_own() {
 #[test]
 fn a_coordinator_that_missed_the_start_lets_the_others_go_first() {
     let (mut coordinator, mut other) = (Member::new(3), Member::new(2));
-    coordinator.hear([3], &News::default());
-    other.hear(1..=2, &News::default());
+    coordinator.hear([3], &news());
+    other.hear(1..=2, &news());
     assert_eq!(coordinator.after(2000), []);
     let start = other.after(2000).remove(0);
     coordinator.overhear(&other.store(&start));
@@ -123,9 +127,9 @@ fn each_priority_is_a_session() {
     let mut coordinator = Member::new(3);
     let gold = News {
         priority: Priority::Gold,
-        ..News::default()
+        ..news()
     };
-    coordinator.hear([1, 3], &News::default());
+    coordinator.hear([1, 3], &news());
     coordinator.hear([2], &gold);
     let round = coordinator.after(0);
     let firsts: Vec<_> = round.iter().map(|submit| submit.first).collect();
@@ -140,7 +144,7 @@ fn what_cannot_be_held_or_stored_is_answered() {
     coordinator.beacon.writable = false;
     let large = News {
         body: "x".repeat(MAX_HELD_BYTES / 64),
-        ..News::default()
+        ..news()
     };
     coordinator.hear(1..=70, &large);
     assert_eq!(coordinator.intake.acks.len(), 6);
@@ -156,7 +160,7 @@ fn a_refusal_does_not_depend_on_the_coordinator() {
     let mut other = Member::new(2);
     let invalid = News {
         id: "x".repeat(9000),
-        ..News::default()
+        ..news()
     };
     other.hear([1], &invalid);
     assert_eq!(other.intake.acks[0].outcome, AckOutcome::Refused);

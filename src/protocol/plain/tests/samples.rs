@@ -11,7 +11,7 @@ use crate::protocol::journal::{Heads, JournalId, Position};
 use crate::protocol::message::*;
 use crate::protocol::plain;
 use crate::protocol::record::Record;
-use crate::protocol::story::{Story, Upstream, Version};
+use crate::protocol::story::{Numbered, Story, Upstream, Version};
 use crate::protocol::time::WallTime;
 use crate::{Filter, Item, Priority, Status};
 
@@ -76,26 +76,31 @@ fn story() -> Story {
             digest: 2,
             signer: 3,
             number: 4,
-            stated: 5,
+            serial: 5,
             origin: 6,
             status: Status::Withheld,
             predates_fields: true,
         },
-        first_number: 7,
+
         hold: 8,
         is_from_feed: true,
         embargo: Some(WallTime(9)),
         other_rank: 10,
-        stated: 11,
+        highest_serial: 11,
         hidden_through: 12,
         owner: 13,
         topics: vec!["a".to_owned()],
         upstream: Some(Upstream {
-            number: 14,
+            serial: 14,
             digest: 15,
             updated: Some(WallTime(16)),
             revision: Some("1.7".to_owned()),
         }),
+        numbered: vec![Numbered {
+            serial: 17,
+            number: 18,
+            origin: 19,
+        }],
         record: Bytes::from_static(b"odd"),
     }
 }

@@ -162,16 +162,17 @@ fn a_change_to_any_field_is_refused_and_leaves_no_trace() {
 #[test]
 fn a_replay_stores_nothing_soon_or_late() {
     let mut bench = Bench::new();
-    let hold = bench.submit(Some(1), 1, "a", Status::Withheld);
-    let lift = bench.submit(Some(1), 2, "a", Status::Usable);
-    assert_eq!(bench.send(&hold), Outcome::Stored(1));
-    assert_eq!(bench.send(&lift), Outcome::Stored(2));
+    bench.send(&bench.submit(Some(1), 1, "a", Status::Usable));
+    let hold = bench.submit(Some(1), 2, "a", Status::Withheld);
+    let lift = bench.submit(Some(1), 3, "a", Status::Usable);
+    assert_eq!(bench.send(&hold), Outcome::Stored(2));
+    assert_eq!(bench.send(&lift), Outcome::Stored(3));
     // By now the session is forgotten.
     bench.wait(60);
-    assert_eq!(bench.send(&hold), Outcome::Stored(1));
+    assert_eq!(bench.send(&hold), Outcome::Stored(2));
     bench.wait(300);
     bench.refuses(&hold, "it is a replay");
-    assert_eq!(bench.stored.len(), 2);
+    assert_eq!(bench.stored.len(), 3);
 }
 
 #[test]

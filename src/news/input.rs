@@ -11,12 +11,13 @@ use quick_xml::events::Event;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::feed::{self, EntryReader};
+use super::feed::{self, EntryReader, MAX_REPEATED_BYTES, Part, Splitter, Stories};
 use super::item::{InvalidItem, Item, MAX_ITEM_BYTES};
 use super::object::{self, Object};
+use super::sequence::Sequence;
 use super::terminal::printable;
-use super::xml::{Part, Splitter};
-use super::{json, ninjs};
+use super::{ids, json, ninjs};
+use crate::PublishOptions;
 
 /// The largest real feeds, whole podcast archives, are a few tens of megabytes.
 pub(crate) const MAX_DOCUMENT_BYTES: usize = 64 << 20;
@@ -30,8 +31,28 @@ const MAX_CAUSE_CHARS: usize = 400;
 pub(crate) struct Entry {
     pub(crate) item: Item,
     pub(crate) place: Place,
-    /// For those who read an input again to set: the story has changed since the last time.
-    pub(crate) revised: bool,
+    pub(crate) options: PublishOptions,
+    /// The ids that it has when more or fewer entries of its feed share its guid or link.
+    pub(crate) other_ids: Vec<String>,
+    /// Counted from 1, whatever the layout.
+    number: usize,
+}
+
+impl Entry {
+    /// For an input that can be read again: a line with no id gets the same one each time.
+    pub(crate) fn ensure_id(&mut self) {
+        let item = &mut self.item;
+        if item.id.is_empty() {
+            let [id, former] = [Place::Line(self.number), self.place].map(|place| {
+                ids::hashed(
+                    "line",
+                    &[&place.to_string(), &item.source, &item.headline, &item.body],
+                )
+            });
+            self.options.former_id = Some(former).filter(|former| *former != id);
+            item.id = id;
+        }
+    }
 }
 
 /// A position in an input, counted from 1.
@@ -72,6 +93,7 @@ pub(crate) fn read(
         each,
         line: 1,
         entries: 0,
+        sequence: Sequence::default(),
     };
     let (place, cause, expands) = match reading.any_format(reader) {
         Ok(()) | Err(Stop::Asked) => return Ok(()),
@@ -103,6 +125,7 @@ struct Reading<'a, F> {
     /// Where the text in hand starts.
     line: usize,
     entries: usize,
+    sequence: Sequence,
 }
 
 impl<F: FnMut(Entry) -> ControlFlow<()>> Reading<'_, F> {
@@ -212,13 +235,18 @@ impl<F: FnMut(Entry) -> ControlFlow<()>> Reading<'_, F> {
 
     fn json_value(&mut self, text: &str, place: Place) -> Result<(), Stop> {
         let object = Object::parse(text).map_err(|error| failed(place, error))?;
-        if ninjs::is_ninjs(&object) {
-            self.hand_over(place, text, || ninjs::to_item(&object, text))
-        } else if feed::is_json_feed(&object) {
-            self.json_feed(&object, place)
-        } else {
-            self.hand_over(place, text, || json::to_item(&object))
+        let is_ninjs = ninjs::is_ninjs(&object);
+        if !is_ninjs && feed::is_json_feed(&object) {
+            return self.json_feed(&object, place);
         }
+        let (item, options) = convert(place, text.len(), || match is_ninjs {
+            true => Ok((
+                ninjs::to_item(&object, text)?,
+                PublishOptions::new().automatic(),
+            )),
+            false => json::to_item(&object),
+        })?;
+        self.hand_over(place, item, options, Vec::new())
     }
 
     fn json_feed(&mut self, feed: &Object<'_>, place: Place) -> Result<(), Stop> {
@@ -238,69 +266,102 @@ impl<F: FnMut(Entry) -> ControlFlow<()>> Reading<'_, F> {
                 .map_err(|error| failed(place, error))?
                 .unwrap_or_default(),
         );
+        reader.read_json_head(feed);
         let items = feed.raw("items").unwrap_or_default();
         let entries = serde_json::from_str::<Vec<IgnoredAny>>(items).map_or(0, |list| list.len());
         reader
-            .check_expansion(entries, 0)
+            .check_expansion(entries)
             .map_err(|cause| Stop::Expands(place, cause))?;
-        object::for_each_element(items, |entry| {
-            self.hand_over(Place::Entry(self.entries + 1), entry, || {
-                reader.read_json(entry)
-            })
+        self.feed(&reader, items.len(), |each| {
+            object::for_each_element(items, |entry| each(Part::Json(entry)))
+                .map_err(|error| failed(place, object::describe(&error)))?
         })
-        .map_err(|error| failed(place, object::describe(&error)))?
     }
 
     fn xml_feed(&mut self, text: &str) -> Result<(), Stop> {
         let mut reader = EntryReader::new(self.name);
-        // The title may follow the entries. A fault on the way to it is met again below.
-        let (mut parts, start) = (Splitter::new(text), Place::Line(self.line));
-        let (mut has_title, mut entries, mut base_bytes) = (false, 0, 0);
+        // What the feed says of itself may follow the entries. A fault is met again below.
+        let (mut parts, line) = (Splitter::new(text), self.line);
+        let (start, mut has_title, mut entries) = (Place::Line(line), false, 0);
+        let expands = |cause| Stop::Expands(start, cause);
         while let Ok(Some(part)) = parts.next_part() {
             match part {
-                Part::Title(document) if !std::mem::replace(&mut has_title, true) => {
-                    let title = reader.read(&document).map_err(|e| failed(start, e))?;
+                Part::Title(_) if !std::mem::replace(&mut has_title, true) => {
+                    let title = reader.read(part).map_err(|e| failed(start, e))?;
                     reader.set_title(&title.headline);
                 }
                 Part::Title(_) => {}
-                Part::Entry(_) => entries += 1,
+                _ => entries += 1,
             }
-            base_bytes = parts.base_bytes().max(base_bytes);
-            reader
-                .check_expansion(entries, base_bytes)
-                .map_err(|cause| Stop::Expands(start, cause))?;
+            reader.check_expansion(entries).map_err(expands)?;
         }
-        let mut parts = Splitter::new(text);
-        while let Some(part) = parts
-            .next_part()
-            .map_err(|fault| failed(self.line_at(text.as_bytes(), fault.offset), fault.cause))?
-        {
-            if let Part::Entry(entry) = part {
-                self.hand_over(Place::Entry(self.entries + 1), &entry, || {
-                    reader.read(&entry)
-                })?;
+        reader.head = parts.head;
+        reader.check_expansion(entries).map_err(expands)?;
+        self.feed(&reader, text.len(), |each| {
+            let mut parts = Splitter::new(text);
+            while let Some(part) = parts.next_part().map_err(|fault| {
+                failed(line_at(line, text.as_bytes(), fault.offset), fault.cause)
+            })? {
+                if !matches!(part, Part::Title(_)) {
+                    each(part)?;
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
-    /// Calls `convert` only if `text`, which it works on, is short enough to hold an item.
+    /// An entry's id depends on the other entries. They are read twice, so that none is kept.
+    fn feed(
+        &mut self,
+        reader: &EntryReader,
+        bytes: usize,
+        for_each_entry: impl Fn(&mut dyn FnMut(Part<'_>) -> Result<(), Stop>) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        let (mut stories, start, mut attached) = (Stories::new(reader), Place::Line(self.line), 0);
+        let surveyed = for_each_entry(&mut |part| {
+            let item = convert(start, part.bytes(), || reader.read(part))?;
+            stories.note(&item);
+            attached += item.attachments.iter().map(|a| a.url.len()).sum::<usize>();
+            if attached > bytes + MAX_REPEATED_BYTES {
+                let limit = MAX_REPEATED_BYTES >> 20;
+                let cause = format!(
+                    "the base addresses, repeated in the feed's enclosures, are over the limit of {limit} MiB; shorten them, or split the feed"
+                );
+                return Err(Stop::Expands(start, cause));
+            }
+            Ok(())
+        });
+        if let Err(Stop::Expands(..)) = surveyed {
+            return surveyed;
+        }
+        for_each_entry(&mut |part| {
+            let place = Place::Entry(self.entries + 1);
+            let mut item = convert(place, part.bytes(), || reader.read(part))?;
+            let mut options = PublishOptions::new().automatic();
+            match stories.identify(&mut item, &mut options) {
+                Some(other_ids) => self.hand_over(place, item, options, other_ids)?,
+                None => self.entries += 1,
+            }
+            Ok(())
+        })
+    }
+
     fn hand_over(
         &mut self,
         place: Place,
-        text: &str,
-        convert: impl FnOnce() -> Result<Item, InvalidItem>,
+        item: Item,
+        mut options: PublishOptions,
+        other_ids: Vec<String>,
     ) -> Result<(), Stop> {
-        if text.len() > MAX_ENTRY_BYTES {
-            return Err(too_long(place, MAX_ENTRY_BYTES));
-        }
-        let item = convert().map_err(|error| failed(place, error))?;
         item.validate().map_err(|error| failed(place, error))?;
+        self.sequence.set_options(&item, &mut options);
         self.entries += 1;
         match (self.each)(Entry {
             item,
             place,
-            revised: false,
+            options,
+            other_ids,
+            number: self.entries,
         }) {
             ControlFlow::Continue(()) => Ok(()),
             ControlFlow::Break(()) => Err(Stop::Asked),
@@ -327,7 +388,7 @@ impl<F: FnMut(Entry) -> ControlFlow<()>> Reading<'_, F> {
     fn check_read(&self, read: io::Result<usize>, bytes: &[u8], limit: usize) -> Result<(), Stop> {
         read.map_err(|error| self.unreadable(&error))?;
         if bytes.len() > limit {
-            return Err(too_long(self.line_at(bytes, limit), limit));
+            return Err(too_long(line_at(self.line, bytes, limit), limit));
         }
         Ok(())
     }
@@ -347,17 +408,6 @@ impl<F: FnMut(Entry) -> ControlFlow<()>> Reading<'_, F> {
         })
     }
 
-    fn line_at(&self, bytes: &[u8], offset: usize) -> Place {
-        Place::Line(
-            self.line
-                + bytes
-                    .iter()
-                    .take(offset)
-                    .filter(|&&byte| byte == b'\n')
-                    .count(),
-        )
-    }
-
     fn invalid_json(&self, error: &serde_json::Error) -> Stop {
         failed(
             Place::Line(self.line + error.line().saturating_sub(1)),
@@ -371,6 +421,23 @@ impl<F: FnMut(Entry) -> ControlFlow<()>> Reading<'_, F> {
             format_args!("cannot read it: {error}"),
         )
     }
+}
+
+/// Calls `read` only if the text that it works on is short enough to hold an item.
+fn convert<T>(
+    place: Place,
+    bytes: usize,
+    read: impl FnOnce() -> Result<T, InvalidItem>,
+) -> Result<T, Stop> {
+    if bytes > MAX_ENTRY_BYTES {
+        return Err(too_long(place, MAX_ENTRY_BYTES));
+    }
+    read().map_err(|error| failed(place, error))
+}
+
+fn line_at(first_line: usize, bytes: &[u8], offset: usize) -> Place {
+    let before = bytes.iter().take(offset);
+    Place::Line(first_line + before.filter(|&&byte| byte == b'\n').count())
 }
 
 /// One byte more than fits, to tell a full buffer from an overfull one.

@@ -311,6 +311,10 @@ impl Item {
             .chain(self.extras.iter().flat_map(|(name, text)| [name, text]))
     }
 
+    pub(crate) fn text_bytes(&self) -> usize {
+        self.texts().map(String::len).sum()
+    }
+
     /// About how much memory it takes. For short texts that is mostly overhead.
     pub(crate) fn weight(&self) -> usize {
         const ALLOCATION: usize = 32;
@@ -338,6 +342,16 @@ impl Item {
         }
     }
 
+    /// What a feed or an agency adds to a story must not cost the story its place on the wire.
+    pub(super) fn drop_details_if_invalid(&mut self) {
+        if self.validate().is_err() {
+            (self.language, self.summary, self.slug) = (None, None, None);
+            (self.place, self.note) = (None, None);
+            (self.authors, self.subjects, self.attachments) = Default::default();
+            (self.partitions, self.extras) = Default::default();
+        }
+    }
+
     /// Which version of which story this is, and nothing more.
     pub(crate) fn without_text(&self) -> Self {
         Self {
@@ -355,11 +369,7 @@ impl Item {
     pub(crate) fn validate(&self) -> Result<(), InvalidItem> {
         let longest_topic = self.topics.iter().map(String::len).max().unwrap_or(0);
         let limits = [
-            (
-                "its size in bytes",
-                self.texts().map(String::len).sum(),
-                MAX_ITEM_BYTES,
-            ),
+            ("its size in bytes", self.text_bytes(), MAX_ITEM_BYTES),
             ("the length of its id", self.id.len(), MAX_ID_BYTES),
             ("its number of topics", self.topics.len(), MAX_TOPICS),
             ("the length of a topic", longest_topic, MAX_TOPIC_BYTES),

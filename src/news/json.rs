@@ -1,14 +1,16 @@
 //! An item as one line of JSON, and the times in it.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::Serialize;
 
-use super::item::{InvalidItem, Item, MAX_TRUST, Priority, Status};
+use super::item::{Attachment, InvalidItem, Item, MAX_TRUST, Priority, Status};
 use super::object::Object;
 use super::terminal::is_control;
+use crate::PublishOptions;
 
 /// RFC 3339 has four digits for the year: 0000-01-01 and the end of 9999, from the epoch.
 const EARLIEST: Duration = Duration::from_secs(62_167_219_200);
@@ -31,6 +33,30 @@ struct Line<'a> {
     expires: Option<String>,
     embargoed: Option<String>,
     verified: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    updated: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    revision: Option<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    authors: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    language: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    summary: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    slug: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    place: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    subjects: &'a [String],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    attachments: &'a [Attachment],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    partitions: &'a [String],
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    extras: &'a BTreeMap<String, String>,
 }
 
 /// Writes the item and a newline, in many small writes: give it a buffered writer.
@@ -51,6 +77,18 @@ pub(crate) fn write_item(out: &mut impl Write, item: &Item) -> io::Result<()> {
         expires: item.expires.map(format_time),
         embargoed: item.embargoed.map(format_time),
         verified: item.verified,
+        updated: item.updated.map(format_time),
+        revision: item.revision.as_deref(),
+        authors: &item.authors,
+        language: item.language.as_deref(),
+        summary: item.summary.as_deref(),
+        slug: item.slug.as_deref(),
+        place: item.place.as_deref(),
+        note: item.note.as_deref(),
+        subjects: &item.subjects,
+        attachments: &item.attachments,
+        partitions: &item.partitions,
+        extras: &item.extras,
     };
     write_line(out, &line)
 }
@@ -94,7 +132,7 @@ pub(super) fn write_escaping_controls(
 }
 
 /// Reads what `write_item` wrote. `verified` is a replica's to set, so it is not read.
-pub(super) fn to_item(object: &Object<'_>) -> Result<Item, InvalidItem> {
+pub(super) fn to_item(object: &Object<'_>) -> Result<(Item, PublishOptions), InvalidItem> {
     let id = object.filled("id")?.unwrap_or_default();
     let status = object.keyword("status")?.unwrap_or_default();
     let headline = object.text("headline")?;
@@ -111,7 +149,14 @@ pub(super) fn to_item(object: &Object<'_>) -> Result<Item, InvalidItem> {
     let mut topics = object.texts("topics")?;
     topics.extend(object.texts("topic")?);
     let defaults = Item::new(headline.unwrap_or_default());
-    Ok(Item {
+    let embargo = object.text("embargoed")?.unwrap_or_default();
+    let options = PublishOptions {
+        is_forced: object.get("force")?.unwrap_or(false),
+        lifts_embargo: embargo.trim().eq_ignore_ascii_case("none"),
+        ..PublishOptions::new()
+    };
+    let extras = object.get::<Object<'_>>("extras")?.map(Object::into_texts);
+    let item = Item {
         id,
         version: object
             .number("version", u32::MAX)?
@@ -130,9 +175,38 @@ pub(super) fn to_item(object: &Object<'_>) -> Result<Item, InvalidItem> {
         link: object.filled("link")?,
         published: object.time("published")?,
         expires: object.time("expires")?,
-        embargoed: object.time("embargoed")?,
+        embargoed: match options.lifts_embargo {
+            true => None,
+            false => object.time("embargoed")?,
+        },
+        updated: object.time("updated")?,
+        revision: object.filled("revision")?,
+        authors: object.texts("authors")?,
+        language: object.filled("language")?,
+        summary: object.filled("summary")?,
+        slug: object.filled("slug")?,
+        place: object.filled("place")?,
+        note: object.filled("note")?,
+        subjects: object.texts("subjects")?,
+        attachments: attachments(object)?,
+        partitions: object.texts("partitions")?,
+        extras: extras.transpose()?.unwrap_or_default(),
         ..defaults
-    })
+    };
+    Ok((item, options))
+}
+
+fn attachments(object: &Object<'_>) -> Result<Vec<Attachment>, InvalidItem> {
+    let listed: Vec<Object<'_>> = object.list("attachments")?.unwrap_or_default();
+    let read = |attachment: &Object<'_>| {
+        Ok(Attachment {
+            url: attachment.text("url")?.unwrap_or_default(),
+            content_type: attachment.text("content_type")?,
+            bytes: attachment.number("bytes", u64::MAX)?,
+            caption: attachment.text("caption")?,
+        })
+    };
+    listed.iter().map(read).collect()
 }
 
 /// Reads RFC 3339, its looser ISO 8601 spellings, and RFC 2822. A time with no zone is refused:

@@ -4,12 +4,15 @@ mod feed;
 pub(crate) mod fetch;
 pub(crate) mod filter;
 mod html;
+mod ids;
 pub(crate) mod input;
 pub(crate) mod item;
 pub(crate) mod json;
 pub(crate) mod ninjs;
 mod object;
+pub(crate) mod recent;
+pub(crate) mod sequence;
 pub(crate) mod terminal;
 #[cfg(test)]
 mod tests;
-mod xml;
+mod uri;

@@ -1,6 +1,7 @@
 //! Reads the fields of a JSON object by name, with errors that name the field.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::time::SystemTime;
@@ -28,8 +29,27 @@ impl<'a> Object<'a> {
         serde_json::from_str(text).map_err(|error| InvalidItem(describe(&error)))
     }
 
-    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|(key, _)| &*key.0)
+    /// The names with this start. They are sorted, since the order of keys is not content.
+    pub(super) fn names_from(&self, start: &str) -> Vec<&str> {
+        let names = self.0.iter().map(|(key, _)| &*key.0);
+        let mut names: Vec<_> = names.filter(|name| name.starts_with(start)).collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// Each name as it is written, with its value as text.
+    pub(super) fn into_texts(self) -> Result<BTreeMap<String, String>, InvalidItem> {
+        let pairs = self.0.into_iter().map(|field| {
+            let name = field.0.0.to_string();
+            let text = Self(vec![field]).text(&name)?;
+            Ok((name, text.unwrap_or_default()))
+        });
+        pairs.collect()
+    }
+
+    /// The first of these that holds text, for a field whose flaws must not cost the item.
+    pub(super) fn any_text(&self, names: &[&str]) -> Option<String> {
+        names.iter().find_map(|name| self.filled(name).ok()?)
     }
 
     pub(super) fn raw(&self, name: &str) -> Option<&'a str> {

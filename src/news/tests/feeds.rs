@@ -3,6 +3,7 @@ use std::collections::HashSet;
 use proptest::prelude::*;
 
 use super::{assert_refused, items, read, sample_files, utf16};
+use crate::Attachment;
 use crate::news::json::format_time;
 
 const RSS: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -19,10 +20,9 @@ fn rss_keeps_its_text() {
     let [first, second] = &items(RSS)[..] else {
         panic!("two entries")
     };
-    assert_eq!(
-        (&*first.id, first.version, &*first.source),
-        ("a", 0, "Wiré")
-    );
+    assert_eq!((first.version, &*first.source), (0, "Wiré"));
+    assert!(first.id.starts_with("urn:revenge:feed:") && first.id.ends_with(":a"));
+    assert_eq!(first.authors, ["Redaktion é«desk@a.example"]);
     assert_eq!(first.headline, "Café Vec<T> & co");
     assert_eq!(
         (&*first.body, &*first.content_type),
@@ -91,13 +91,72 @@ fn a_json_feed_is_read_up_to_its_bad_entry() {
         &br#"{"version":"https://jsonfeed.org/version/1","title":"W","items":[
         {"id":1,"title":"a","content_html":"<p>b</p>","tags":["t"]},{"title":{}}]}"#[..],
     );
-    assert_eq!((&*items[0].id, &*items[0].source), ("1", "W"));
+    assert!(items[0].id.ends_with(":1") && items[0].source == "W");
     assert_eq!(
         (&*items[0].body, &*items[0].content_type),
         ("<p>b</p>", "text/html")
     );
     assert_eq!(items[0].topics, ["t"]);
     assert!(error.unwrap().starts_with("in: entry 2: field \"title\""));
+}
+
+#[test]
+fn each_format_gives_authors_language_summary_attachments_and_updated() {
+    let rss = r#"<rss xmlns:atom="http://www.w3.org/2005/Atom" xml:base="http://a.example/"><channel>
+        <item><title>T</title><dc:creator>A &amp; B</dc:creator><description>&lt;p>Short</description>
+        <content:encoded>Long</content:encoded><enclosure url="1.mp3?a&amp;b" type="audio/mpeg" length="12"/>
+        <atom:updated>2026-01-02T00:00:00Z</atom:updated><pubDate>Thu, 01 Jan 2026 00:00:00 GMT</pubDate>
+        </item><language>en</language></channel></rss>"#;
+    let atom = r#"<feed xmlns="http://www.w3.org/2005/Atom" xml:lang="en"><entry xml:base="http://a.example/">
+        <title>T</title><summary>Short</summary><content>Long</content><updated>2026-01-02T00:00:00Z</updated>
+        <published>2026-01-01T00:00:00Z</published><link rel="enclosure" href="1.mp3?a&amp;b" type="audio/mpeg" length="12"/>
+        </entry><author><email>a@a.example</email><name>A &amp; B</name></author></feed>"#;
+    let json = r#"{"version":"https://jsonfeed.org/version/1.1","language":"en","author":{"name":"A & B"},"items":[
+        {"title":"T","summary":"Short","content_text":"Long","date_modified":"2026-01-02T00:00:00Z",
+        "date_published":"2026-01-01T00:00:00Z","attachments":[
+        {"url":"http://a.example/1.mp3?a&b","mime_type":"audio/mpeg","size_in_bytes":12}]}]}"#;
+    let recording = Attachment {
+        content_type: Some("audio/mpeg".to_owned()),
+        bytes: Some(12),
+        ..Attachment::new("http://a.example/1.mp3?a&b")
+    };
+    for feed in [rss, atom, json] {
+        let item = items(feed).remove(0);
+        assert_eq!(item.authors, ["A & B"], "{feed}");
+        let texts = [item.language, item.summary, item.link];
+        assert_eq!(
+            texts.each_ref().map(Option::as_deref),
+            [Some("en"), Some("Short"), None],
+            "{feed}"
+        );
+        assert_eq!(item.attachments, std::slice::from_ref(&recording), "{feed}");
+        let times = [item.published, item.updated].map(|time| format_time(time.unwrap()));
+        assert_eq!(
+            times,
+            ["2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z"],
+            "{feed}"
+        );
+    }
+}
+
+#[test]
+fn inherited_authors_and_the_bases_of_enclosures_are_bounded() {
+    let author = |n| format!("<author><name>{n}{}</name></author>", "a".repeat(4000));
+    let authors: String = (0..200).map(author).collect();
+    let entries = "<entry><title>T</title></entry>".repeat(30);
+    assert_refused(
+        format!("<feed>{entries}{authors}</feed>").as_bytes(),
+        0,
+        "authors",
+    );
+
+    let files: String = (0..250)
+        .map(|n| format!("<enclosure url='{n}'/>"))
+        .collect();
+    let entries = format!("<item><title>T</title>{files}</item>").repeat(40);
+    let base = format!("http://a.example/{}/", "a".repeat(2000));
+    let feed = format!("<rss xml:base='{base}'><channel>{entries}</channel></rss>");
+    assert_refused(feed.as_bytes(), 0, "enclosures");
 }
 
 #[test]

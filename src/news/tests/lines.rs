@@ -31,6 +31,21 @@ fn a_line_has_every_field_and_reads_back() {
 }
 
 #[test]
+fn the_further_fields_read_back() {
+    let (full, start) = (
+        line(&items(super::FULL)[0]),
+        super::FULL.find("\"updated").unwrap(),
+    );
+    assert!(full.trim_end().ends_with(&super::FULL[start..]), "{full}");
+    assert_refused(&br#"{"headline":"a","attachments":[{}]}"#[..], 0, "no url");
+    assert_refused(
+        &br#"{"headline":"a","extras":{"b":[]}}"#[..],
+        0,
+        "field \"b\"",
+    );
+}
+
+#[test]
 fn only_a_headline_is_required_and_a_withdrawal_needs_an_id() {
     assert_eq!(
         items(r#"{"headline":"a","verified":true}"#),
@@ -177,7 +192,7 @@ fn times_need_a_zone_and_any_time_prints() {
 proptest! {
     #[test]
     fn any_text_survives_and_no_control_is_raw(text in "[\u{1}-\u{ff}\u{2020}-\u{2070}]{0,40}") {
-        let item = Item::new(text);
+        let item = Item::new(text + ".");
         let line = line(&item);
         prop_assert!(!line.trim_end_matches('\n').contains(is_control));
         prop_assert_eq!(items(line), [item]);

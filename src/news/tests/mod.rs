@@ -4,6 +4,7 @@ mod feeds;
 mod fetching;
 mod lines;
 mod ninjs;
+mod stories;
 
 use std::io::BufRead;
 use std::ops::ControlFlow;
@@ -11,6 +12,14 @@ use std::path::PathBuf;
 
 use super::input;
 use super::item::Item;
+
+/// A line with every further field.
+const FULL: &str = concat!(
+    r#"{"id":"urn:a","headline":"H","updated":"2026-01-31T09:00:00Z","revision":"1.10","authors":["A"],"#,
+    r#""language":"en","summary":"S","slug":"s","place":"P","note":"N","subjects":["medtop:20001065","x"],"#,
+    r#""attachments":[{"url":"http://a.example/1","content_type":"image/png","bytes":7,"caption":"C"}],"#,
+    r#""partitions":["p"],"extras":{"Desk":"1","desk":""}}"#
+);
 
 /// The items that were handed over, and the error if one followed.
 fn read(reader: impl BufRead) -> (Vec<Item>, Option<String>) {

@@ -2,7 +2,7 @@ use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
 
-use super::{assert_refused, items, sample_files, samples};
+use super::{FULL, assert_refused, items, sample_files, samples};
 use crate::news::item::{Item, Priority, Status};
 use crate::news::json::format_time;
 use crate::news::ninjs::{CONTENT_TYPE, write_item};
@@ -30,14 +30,12 @@ fn every_generation_maps_to_the_same_fields() {
         format!("{old:#}{new:#}"),
     ] {
         let found = items(text);
-        assert_eq!(
-            found.iter().map(written).collect::<Vec<_>>(),
-            [old.clone(), new.clone()]
-        );
+        let carried = found.iter().map(|item| item.body.parse::<Value>().unwrap());
+        assert_eq!(carried.collect::<Vec<_>>(), [old.clone(), new.clone()]);
         for item in found {
             assert_eq!(
-                (&*item.id, item.version, &*item.headline),
-                ("urn:a", 3, "H")
+                (&*item.id, item.revision.as_deref(), &*item.headline),
+                ("urn:a", Some("3"), "H")
             );
             assert_eq!(
                 (item.status, item.priority),
@@ -52,7 +50,7 @@ fn every_generation_maps_to_the_same_fields() {
 
 #[test]
 fn a_free_version_is_unstated_and_a_bad_embargo_is_refused() {
-    let item = items(r#"{"uri":"urn:a","version":"final","urgency":4}"#).remove(0);
+    let item = items(r#"{"uri":"urn:a","version":"final","title":"T","urgency":4}"#).remove(0);
     assert_eq!((item.version, item.priority), (0, Priority::Silver));
     assert_refused(
         &br#"{"uri":"urn:a","embargoed":"soon"}"#[..],
@@ -62,8 +60,71 @@ fn a_free_version_is_unstated_and_a_bad_embargo_is_refused() {
 }
 
 #[test]
+fn the_further_fields_survive_ninjs() {
+    let item = items(FULL).remove(0);
+    let back = items(written(&item).to_string()).remove(0);
+    let (body, content_type, topics) = (item.body.clone(), item.content_type.clone(), Vec::new());
+    assert_eq!(
+        Item {
+            body,
+            content_type,
+            topics,
+            published: None,
+            ..back
+        },
+        item
+    );
+}
+
+#[test]
+fn a_carried_document_shows_what_has_changed_in_the_item() {
+    let first = json!({"uri": "urn:a", "headline": "H", "byline": "A", "subject": [{"name": "s", "rel": "about"}],
+        "pubstatus": "embargoed", "embargoed": "2099-01-01T00:00:00Z", "body_text": "Secret", "own": 1});
+    let mut item = items(first.to_string()).remove(0).with_topic("t");
+    (item.headline, item.embargoed, item.authors) = ("New".to_owned(), None, vec!["B".to_owned()]);
+    let second = json!({"uri": "urn:a", "headline": "New", "byline": "B", "pubstatus": "usable",
+        "subject": [{"name": "s", "rel": "about"}, {"name": "t"}], "body_text": "Secret", "own": 1});
+    assert_eq!(written(&item), second);
+    item.status = Status::Canceled;
+    assert_eq!(written(&item)["pubStatus"], "canceled");
+    assert!(!written(&item).to_string().contains("Secret"));
+
+    for (path, bytes) in sample_files("ninjs") {
+        let mut item = items(bytes).remove(0).with_topic("t");
+        (item.headline, item.summary) = ("New".to_owned(), Some("Short".to_owned()));
+        (item.embargoed, item.priority) = (Some(UNIX_EPOCH), Priority::Gold);
+        let back = items(written(&item).to_string()).remove(0);
+        assert_eq!(
+            Item {
+                body: item.body.clone(),
+                ..back
+            },
+            item,
+            "{path:?}"
+        );
+    }
+}
+
+#[test]
+fn a_guid_is_the_id_of_ninjs_and_no_concern_of_a_json_line() {
+    let id = |value: Value| items(value.to_string()).remove(0).id;
+    assert_eq!(
+        id(json!({"guid": "urn:a", "headline": "H", "source": "x"})),
+        "urn:a"
+    );
+    assert_eq!(
+        id(json!({"guid": "urn:a", "headline": "H", "body": "B"})),
+        ""
+    );
+    let of = |agency| id(json!({"guid": "1", "headline": "H", "source": agency}));
+    assert!(of("x") == of("x") && of("x") != of("y"));
+    let untimed = br#"{"uri":"urn:a","headline":"H","pubstatus":"embargoed"}"#;
+    assert_refused(&untimed[..], 0, "does not say until when");
+}
+
+#[test]
 fn a_carried_document_keeps_its_strings() {
-    let document = json!({"uri": "urn:a", "a": "\\", "b": "\" \u{9b}\x7f\n x"});
+    let document = json!({"uri": "urn:a", "title": "T", "a": "\\", "b": "\" \u{9b}\x7f\n x"});
     assert_eq!(written(&items(format!("{document:#}"))[0]), document);
 }
 
@@ -128,7 +189,7 @@ fn other_items_validate_against_the_schema() {
     let real = sample_files("feeds")
         .into_iter()
         .flat_map(|(_, bytes)| items(bytes));
-    for item in real.chain(odd) {
+    for item in real.chain(odd).chain(items(FULL)) {
         let document = written(&item);
         if let Err(error) = schemas.validate(&document, ninjs) {
             panic!("{error:#} in {document}");

@@ -1,50 +1,86 @@
 //! Turns an entry of RSS, Atom or JSON Feed into an item.
 
+mod details;
+mod json;
+mod stories;
+mod xml;
+
 use std::collections::HashSet;
 use std::time::SystemTime;
 
 use feed_rs::model::{Entry, FeedType};
-use serde_json::json;
+use url::Url;
 
+use self::details::{Details, Head};
+pub(super) use self::json::is_json_feed;
+pub(super) use self::stories::Stories;
+pub(super) use self::xml::Splitter;
 use super::html;
-use super::item::{InvalidItem, Item, MAX_SHARED_SOURCE_BYTES};
-use super::object::Object;
+use super::item::{InvalidItem, Item, MAX_SHARED_SOURCE_BYTES, Status};
 
 /// How much of its body an untitled entry shows as a headline.
 const EXCERPT_CHARS: usize = 120;
 /// A base address is copied into every link below it. Browsers long stopped at this length too.
-pub(super) const MAX_ADDRESS_BYTES: usize = 2048;
+const MAX_ADDRESS_BYTES: usize = 2048;
 /// Whole podcast archives have a few thousand.
 const MAX_ENTRIES: usize = 100_000;
 /// For what a feed says once and each of its items repeats. Real feeds stay under a megabyte.
-const MAX_REPEATED_BYTES: usize = 16 << 20;
+pub(super) const MAX_REPEATED_BYTES: usize = 16 << 20;
+
+/// One piece of a feed.
+pub(super) enum Part<'a> {
+    /// A document for feed-rs, whose one entry has the title of the real feed.
+    Title(String),
+    /// A document for feed-rs with one entry, and what was read beside it.
+    Xml(String, Details),
+    Json(&'a str),
+    /// A tombstone, as in RFC 6721.
+    Deleted {
+        guid: String,
+        when: Option<SystemTime>,
+        comment: String,
+    },
+}
+
+impl Part<'_> {
+    /// As it is written.
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Title(text) | Self::Xml(text, _) | Self::Deleted { comment: text, .. } => {
+                text.len()
+            }
+            Self::Json(text) => text.len(),
+        }
+    }
+}
 
 /// Reads the entries of one feed, each from a document of its own.
 pub(super) struct EntryReader {
     parser: feed_rs::parser::Parser,
     source: String,
-    address_bytes: usize,
+    address: Option<Url>,
+    pub(super) head: Head,
 }
 
 impl EntryReader {
     /// If the feed's `name` is a web address, relative links are resolved against it.
     pub(super) fn new(name: &str) -> Self {
         // Credentials for the feed must not travel on in its links.
-        let base = url::Url::parse(name).ok().and_then(|mut url| {
+        let base = Url::parse(name).ok().and_then(|mut url| {
             url.set_username("").and(url.set_password(None)).ok()?;
             url.set_query(None);
             Some(url)
         });
-        let address_bytes = base.as_ref().map_or(0, |url| url.as_str().len());
         let parser = feed_rs::parser::Builder::new()
-            .base_uri(base)
+            .base_uri(base.as_ref())
             .sanitize_content(false)
             .id_generator(|_, _, _| String::new())
             .build();
         Self {
             parser,
             source: String::new(),
-            address_bytes,
+            address: base,
+            head: Head::default(),
         }
     }
 
@@ -53,9 +89,10 @@ impl EntryReader {
     }
 
     /// Refuses a feed whose items would be far larger than the feed, before any is made.
-    pub(super) fn check_expansion(&self, entries: usize, base_bytes: usize) -> Result<(), String> {
-        let (title, address) = (self.source.len(), self.address_bytes);
-        let repeated = entries.saturating_mul(title + address + base_bytes);
+    pub(super) fn check_expansion(&self, entries: usize) -> Result<(), String> {
+        let title = self.source.len();
+        let address = self.address.as_ref().map_or(0, |url| url.as_str().len());
+        let repeated = entries.saturating_mul(title + address + self.head.details.weight());
         Err(if title > MAX_SHARED_SOURCE_BYTES {
             format!(
                 "the feed's title has {title} bytes, over the limit of {MAX_SHARED_SOURCE_BYTES}; shorten it"
@@ -68,7 +105,7 @@ impl EntryReader {
             format!("the feed is over the limit of {MAX_ENTRIES} entries; split it")
         } else if repeated > MAX_REPEATED_BYTES {
             format!(
-                "the feed's title and base address, repeated in {entries} items, are over the limit of {} MiB; shorten them, or split the feed",
+                "the feed's title, authors, language and base address, repeated in {entries} items, are over the limit of {} MiB; shorten them, or split the feed",
                 MAX_REPEATED_BYTES >> 20
             )
         } else {
@@ -76,29 +113,39 @@ impl EntryReader {
         })
     }
 
-    /// feed-rs gets only the fields that an item uses, so a flaw in another one costs nothing.
-    pub(super) fn read_json(&self, entry: &str) -> Result<Item, InvalidItem> {
-        let object = Object::parse(entry)?;
-        let mut entry = json!({"tags": object.texts("tags")?});
-        for name in [
-            "id",
-            "url",
-            "external_url",
-            "title",
-            "content_html",
-            "content_text",
-            "summary",
-            "date_published",
-            "date_modified",
-        ] {
-            entry[name] = object.filled(name)?.into();
+    /// The item has the entry's own id, which may be empty. `Stories` gives it the story's.
+    pub(super) fn read(&self, part: Part<'_>) -> Result<Item, InvalidItem> {
+        let (document, details) = match part {
+            Part::Title(document) => return self.parse(&document),
+            Part::Xml(document, details) => (document, details),
+            Part::Json(entry) => json::entry(entry)?,
+            Part::Deleted {
+                guid,
+                when,
+                comment,
+            } => {
+                return Ok(Item {
+                    status: Status::Canceled,
+                    priority: Status::Canceled.usual_priority(),
+                    source: self.source.clone(),
+                    published: when,
+                    updated: when,
+                    ..Item::new(comment).with_id(guid)
+                });
+            }
+        };
+        let mut item = self.parse(&document)?;
+        details.fill(&mut item, &self.head.details, self.address.as_ref());
+        // An entry may be no more than a link or a recording.
+        if item.headline.is_empty() && item.body.trim().is_empty() {
+            let attached = item.attachments.first().map(|attachment| &attachment.url);
+            item.headline = item.link.as_ref().or(attached).cloned().unwrap_or_default();
         }
-        let feed =
-            json!({"version": "https://jsonfeed.org/version/1.1", "title": "", "items": [entry]});
-        self.read(&feed.to_string())
+        item.drop_details_if_invalid();
+        Ok(item)
     }
 
-    pub(super) fn read(&self, document: &str) -> Result<Item, InvalidItem> {
+    fn parse(&self, document: &str) -> Result<Item, InvalidItem> {
         let feed = self
             .parser
             .parse(document.as_bytes())
@@ -114,7 +161,16 @@ impl EntryReader {
             ),
             None => excerpt(plain(&body, is_html)),
         };
-        let mut item = Item {
+        let summary = entry.summary.as_ref().filter(|text| text.content != body);
+        let summary = summary.map(|text| {
+            plain(
+                &text.content,
+                untyped || names_html(text.content_type.as_str()),
+            )
+        });
+        Ok(Item {
+            summary: summary.filter(|text| !text.is_empty()),
+            updated: entry.updated.or(entry.published).map(SystemTime::from),
             id: entry.id.trim().to_owned(),
             body,
             content_type: if is_html { "text/html" } else { "text/plain" }.to_owned(),
@@ -128,16 +184,8 @@ impl EntryReader {
             ),
             source: self.source.clone(),
             ..Item::new(headline)
-        };
-        if item.id.is_empty() {
-            item.id = stable_id(&item);
-        }
-        Ok(item)
+        })
     }
-}
-
-pub(super) fn is_json_feed(object: &Object<'_>) -> bool {
-    object.raw("items").is_some() && object.raw("headline").is_none()
 }
 
 /// The full content if there is one, or else the summary, and whether it is HTML.
@@ -180,20 +228,6 @@ fn link(entry: &Entry) -> Option<String> {
         .map(|link| link.href.trim())
         .find(|href| !href.is_empty())
         .map(str::to_owned)
-}
-
-/// The link alone will not do: some feeds give every entry the same one, and each would replace
-/// the last.
-fn stable_id(item: &Item) -> String {
-    let mut hasher = blake3::Hasher::new();
-    for part in [
-        &item.source,
-        &item.headline,
-        item.link.as_ref().unwrap_or(&item.body),
-    ] {
-        hasher.update(part.as_bytes()).update(&[0]);
-    }
-    format!("urn:revenge:entry:{}", &hasher.finalize().to_hex()[..32])
 }
 
 /// Category names in their order, without blanks, outer slashes or repeats.

@@ -4,19 +4,25 @@
 //! that has a default namespace, skips `dc:subject`, ends a text at its first inline tag, and can
 //! panic on fields that an item does not use. It sees none of that in what comes out of here.
 
+use html_escape::decode_html_entities;
 use quick_xml::NsReader;
 use quick_xml::escape::{escape, minimal_escape};
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::name::ResolveResult;
 
-use super::feed::MAX_ADDRESS_BYTES;
-use super::input::MAX_ENTRY_BYTES;
-use super::item::MAX_ITEM_BYTES;
+use super::details::{self, Details, Head};
+use super::{MAX_ADDRESS_BYTES, Part};
+use crate::news::html;
+use crate::news::input::MAX_ENTRY_BYTES;
+use crate::news::item::MAX_ITEM_BYTES;
+use crate::news::json::parse_time;
 
 const DUBLIN_CORE: &str = "http://purl.org/dc/elements/1.1/";
 const CONTENT: &str = "http://purl.org/rss/1.0/modules/content/";
 const ATOM: &str = "http://www.w3.org/2005/Atom";
 const MEDIA: &str = "http://search.yahoo.com/mrss/";
+const ITUNES: &str = "http://www.itunes.com/dtds/podcast-1.0.dtd";
+const TOMBSTONES: &str = "http://purl.org/atompub/tombstones/1.0";
 const RSS_FIELDS: &[&str] = &[
     "title",
     "link",
@@ -40,17 +46,10 @@ const MAX_DEPTH: usize = 512;
 /// Of those in one entry that an item uses. Each link among them gets a copy of the base address.
 const MAX_FIELDS: usize = 4096;
 
-/// Each part is a whole document for feed-rs.
-pub(super) enum Part {
-    /// A feed whose one entry has the title of the real feed.
-    Title(String),
-    Entry(String),
-}
-
-pub(super) struct Malformed {
+pub(in crate::news) struct Malformed {
     /// In bytes from the start of the document.
-    pub(super) offset: usize,
-    pub(super) cause: String,
+    pub(in crate::news) offset: usize,
+    pub(in crate::news) cause: String,
 }
 
 struct Element<'a> {
@@ -67,13 +66,35 @@ impl Element<'_> {
         Some(attribute.value.replace('"', "&quot;"))
     }
 
+    /// The value as it is meant, unless it is blank.
+    fn value(&self, name: &str) -> Option<String> {
+        let value = decode_html_entities(self.attribute(name)?.trim()).into_owned();
+        Some(value).filter(|value| !value.is_empty())
+    }
+
+    fn details(&self) -> Details {
+        let mut details = Details::default();
+        details.base = self.value("xml:base");
+        details.set_language(self.value("xml:lang"));
+        details
+    }
+
+    fn attach_to(&self, details: &mut Details, address: &str, size: &str) {
+        details.attach(
+            self.value(address),
+            self.value("type"),
+            self.value(size),
+            self.value("title"),
+        );
+    }
+
     fn copy_attributes(&self, names: &[&str]) -> String {
         let copy = |name: &&str| Some(format!(" {name}=\"{}\"", self.attribute(name)?));
         names.iter().filter_map(copy).collect()
     }
 }
 
-pub(super) struct Splitter<'a> {
+pub(in crate::news) struct Splitter<'a> {
     reader: NsReader<&'a [u8]>,
     depth: usize,
     has_root: bool,
@@ -81,10 +102,12 @@ pub(super) struct Splitter<'a> {
     root_base: String,
     /// Of the element that holds the feed's title.
     channel_namespace: String,
+    /// What the feed has said of itself so far.
+    pub(in crate::news) head: Head,
 }
 
 impl<'a> Splitter<'a> {
-    pub(super) fn new(document: &'a str) -> Self {
+    pub(in crate::news) fn new(document: &'a str) -> Self {
         let mut reader = NsReader::from_str(document);
         reader.config_mut().expand_empty_elements = true;
         reader.config_mut().allow_dangling_amp = true;
@@ -95,15 +118,11 @@ impl<'a> Splitter<'a> {
             is_atom: false,
             root_base: String::new(),
             channel_namespace: String::new(),
+            head: Head::default(),
         }
     }
 
-    /// The size of the base address that every entry inherits.
-    pub(super) fn base_bytes(&self) -> usize {
-        self.root_base.len()
-    }
-
-    pub(super) fn next_part(&mut self) -> Result<Option<Part>, Malformed> {
+    pub(in crate::news) fn next_part(&mut self) -> Result<Option<Part<'static>>, Malformed> {
         loop {
             let element = match self.event()? {
                 Event::Start(tag) => self.element(tag)?,
@@ -115,12 +134,27 @@ impl<'a> Splitter<'a> {
             };
             self.has_root = true;
             match (self.depth, element.name.as_str()) {
+                (_, "deleted-entry") if element.namespace == TOMBSTONES => {
+                    let comment = self.text_in("comment")?;
+                    if let Some(guid) = element.value("ref") {
+                        let when = element
+                            .value("when")
+                            .and_then(|when| parse_time(&when).ok());
+                        return Ok(Some(Part::Deleted {
+                            guid,
+                            when,
+                            comment,
+                        }));
+                    }
+                }
                 (1, "entry") => {
                     self.is_atom = true;
                     return self.entry(&element).map(Some);
                 }
                 (1, "rss" | "rdf" | "feed") => {
                     self.is_atom = element.name == "feed";
+                    self.head.is_atom = self.is_atom;
+                    self.head.details = element.details();
                     self.root_base = element.copy_attributes(&["xml:base"]);
                     self.channel_namespace = element.namespace;
                 }
@@ -136,12 +170,84 @@ impl<'a> Splitter<'a> {
                     let title = self.field(&element, "title")?;
                     return Ok(Some(Part::Title(self.wrap("", &title))));
                 }
-                _ => self.skip()?,
+                _ => self.head_field(&element)?,
             }
         }
     }
 
-    fn entry(&mut self, entry: &Element<'_>) -> Result<Part, Malformed> {
+    fn head_field(&mut self, element: &Element<'_>) -> Result<(), Malformed> {
+        let is_own = element.namespace == self.channel_namespace;
+        match element.name.as_str() {
+            "id" if is_own => self.head.id = self.text_in("")?,
+            "link" if is_own || element.namespace == ATOM => {
+                let text = self.text_in("")?;
+                let address = element.value("href").unwrap_or(text);
+                match element.value("rel").as_deref() {
+                    Some("self") => self.head.address = address,
+                    None | Some("alternate") if is_own => {
+                        details::keep_least(&mut self.head.home, address)
+                    }
+                    _ => {}
+                }
+            }
+            _ => {
+                let mut details = std::mem::take(&mut self.head.details);
+                let read = self.detail(element, is_own, &mut details);
+                self.head.details = details;
+                read?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads an author, a language or an enclosure, and skips anything else.
+    fn detail(
+        &mut self,
+        element: &Element<'_>,
+        is_own: bool,
+        details: &mut Details,
+    ) -> Result<(), Malformed> {
+        let namespace = if is_own { "" } else { &element.namespace };
+        match (namespace, element.name.as_str()) {
+            ("" | ATOM | ITUNES, "author") | (DUBLIN_CORE, "creator") => {
+                details.add_author(self.text_in("name")?);
+                return Ok(());
+            }
+            ("" | DUBLIN_CORE, "language") => {
+                details.set_language(Some(self.text_in("")?));
+                return Ok(());
+            }
+            ("", "enclosure") => element.attach_to(details, "url", "length"),
+            (MEDIA, "content") => element.attach_to(details, "url", "fileSize"),
+            _ => {}
+        }
+        self.skip()
+    }
+
+    /// Reads an element to its end. Returns the text of its child of that name, or else its own.
+    fn text_in(&mut self, child: &str) -> Result<String, Malformed> {
+        let (depth, mut is_in_child) = (self.depth, false);
+        let (mut own, mut childs) = (String::new(), String::new());
+        while self.depth >= depth {
+            let start = self.reader.buffer_position();
+            let event = self.event()?;
+            let read = (self.reader.buffer_position() - start) as usize;
+            self.check_size(own.len() + childs.len() + read)?;
+            match event {
+                Event::Start(tag) if self.depth == depth + 1 => {
+                    is_in_child = self.element(tag)?.name == child;
+                }
+                _ if self.depth == depth => append_text(&mut own, &event),
+                _ if is_in_child => append_text(&mut childs, &event),
+                _ => {}
+            }
+        }
+        let text = if childs.is_empty() { own } else { childs };
+        Ok(html::one_line(&decode_html_entities(&text)))
+    }
+
+    fn entry(&mut self, entry: &Element<'_>) -> Result<Part<'static>, Malformed> {
+        let mut details = entry.details();
         // Of two fields with one name feed-rs keeps the last, so stand-ins go first.
         let (mut stand_ins, mut fields) = (String::new(), String::new());
         if let Some(about) = entry.attribute("rdf:about") {
@@ -162,19 +268,27 @@ impl<'a> Splitter<'a> {
             let own = known.iter().find(|name| {
                 child.namespace == entry.namespace && name.eq_ignore_ascii_case(&child.name)
             });
+            if child.name == "link" && child.value("rel").as_deref() == Some("enclosure") {
+                child.attach_to(&mut details, "href", "length");
+            }
             match (own, child.namespace.as_str(), child.name.as_str()) {
                 (Some(name), ..) => fields += &self.field(&child, name)?,
                 (_, CONTENT, "encoded") => fields += &self.field(&child, "content:encoded")?,
                 (_, DUBLIN_CORE, "subject") => fields += &self.field(&child, "category")?,
                 (_, DUBLIN_CORE, "title") => stand_ins += &self.field(&child, "title")?,
-                (_, DUBLIN_CORE, "date") | (_, ATOM, "published" | "updated") => {
+                (_, ATOM, "updated") => {
+                    let date = self.field(&child, "pubDate")?;
+                    fields += &date.replace("pubDate", "updated");
+                    stand_ins += &date;
+                }
+                (_, DUBLIN_CORE, "date") | (_, ATOM, "published") => {
                     stand_ins += &self.field(&child, "pubDate")?;
                 }
                 (_, DUBLIN_CORE | MEDIA, "description") => {
                     stand_ins += &self.field(&child, summary)?
                 }
                 (_, MEDIA, "group") => {}
-                _ => self.skip()?,
+                _ => self.detail(&child, child.namespace == entry.namespace, &mut details)?,
             }
             let size = stand_ins.len() + fields.len();
             self.check_size(size)?;
@@ -186,7 +300,7 @@ impl<'a> Splitter<'a> {
             }
         }
         let base = entry.copy_attributes(&["xml:base"]);
-        Ok(Part::Entry(self.wrap(&base, &(stand_ins + &fields))))
+        Ok(Part::Xml(self.wrap(&base, &(stand_ins + &fields)), details))
     }
 
     /// Reads an element to its end, and writes it again under `name`. An empty one is left out.
@@ -302,6 +416,7 @@ impl<'a> Splitter<'a> {
             ResolveResult::Unknown(prefix) => match prefix.as_str() {
                 "dc" => DUBLIN_CORE.to_owned(),
                 "content" => CONTENT.to_owned(),
+                "at" => TOMBSTONES.to_owned(),
                 _ => prefix,
             },
         };

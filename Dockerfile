@@ -20,5 +20,7 @@ COPY --from=build /out /usr
 RUN install -d -o 10001 -g 10001 /data
 USER 10001:10001
 WORKDIR /data
+# The user has no home, and `pub --follow` remembers what it has published.
+ENV XDG_STATE_HOME=/data/state
 ENTRYPOINT ["revenge"]
 CMD ["--help"]

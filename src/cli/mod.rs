@@ -3,9 +3,12 @@
 mod bench;
 mod common;
 mod demo;
+mod edit;
 mod failure;
 mod fetch;
+mod get;
 mod http;
+mod item_flags;
 mod keys;
 mod links;
 mod output;
@@ -55,6 +58,10 @@ enum Command {
     Pub(Box<publish::Arguments>),
     /// Print news as it comes
     Sub(Box<subscribe::Arguments>),
+    /// Print the latest version of a story
+    Get(get::Arguments),
+    /// Change a part of a story, and publish that as its next version
+    Edit(Box<edit::Arguments>),
     /// Get items that a rate-limited sink dropped
     Fetch(fetch::Arguments),
     /// Copy news between two sites, or listen for links
@@ -108,6 +115,8 @@ async fn run(command: Command) -> Outcome {
         Command::Replica(arguments) => replica::run(arguments, Stop::on_signal()?).await,
         Command::Pub(arguments) => publish::run(*arguments, Stop::on_signal()?).await,
         Command::Sub(arguments) => subscribe::run(*arguments, Stop::on_signal()?).await,
+        Command::Get(arguments) => get::run(arguments).await,
+        Command::Edit(arguments) => edit::run(*arguments).await,
         Command::Fetch(arguments) => fetch::run(arguments).await,
         Command::Relay(arguments) => relay::run(arguments, Stop::on_signal()?).await,
         Command::Status(arguments) => status::run(arguments, Stop::on_signal()?).await,

@@ -60,6 +60,17 @@ impl ItemFormat {
             writeln!(out, "{}", printable(&describe(item)))
         }
     }
+
+    /// For people, the body follows the headline.
+    pub(super) fn write_whole(self, out: &mut Vec<u8>, item: &Item) -> io::Result<()> {
+        self.write(out, item)?;
+        if !(self.json || self.ninjs || item.body.is_empty()) {
+            for line in [""].into_iter().chain(item.body.lines()) {
+                writeln!(out, "{}", printable(line))?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// What changes how an item may be used comes before its text, which could imitate it.

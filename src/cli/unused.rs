@@ -10,8 +10,33 @@ use super::failure::{Failure, Outcome};
 use super::links::Places;
 use crate::node::site::Place;
 
-/// They are neither source nor sink.
-const WITHOUT_PROFILES: [&str; 4] = ["replica", "relay", "status", "fetch"];
+/// They are neither source nor sink, or keep the policies of a story.
+const WITHOUT_PROFILES: [&str; 6] = ["replica", "relay", "status", "fetch", "get", "edit"];
+/// The flags of an item that a withdrawal does not carry, and that each entry of an input has itself.
+const STORY_TEXT: [&str; 8] = [
+    "body",
+    "body_file",
+    "content_type",
+    "authors",
+    "summary",
+    "slug",
+    "place",
+    "attachments",
+];
+/// The flags of one item that a withdrawal takes too.
+const ONE_ITEM: [&str; 4] = ["link", "note", "updated", "revision"];
+const LABELS: [&str; 10] = [
+    "topics",
+    "subjects",
+    "partitions",
+    "extras",
+    "language",
+    "expires",
+    "embargo",
+    "source",
+    "priority",
+    "trust",
+];
 const WITHOUT_LINKS: [&str; 2] = ["replica", "bench"];
 
 /// Keeps out of `--help` what a command always refuses.
@@ -52,6 +77,7 @@ pub(super) fn refuse(root: &Command, matches: &ArgMatches) -> Outcome {
     }
     match name {
         "pub" => check_pub(&given),
+        "edit" => check_edit(&given),
         "sub" if given.has("best_effort") => given.refuse(
             &["latest", "filter_at_replica"],
             "it shapes what a sink fetches, and with --best-effort it fetches nothing",
@@ -72,7 +98,7 @@ fn check_sites(name: &str, given: &Given) -> Outcome {
     }
     let places = Places::from_arg_matches(given.matches).map_err(Failure::usage)?;
     let used = match name {
-        "pub" | "status" => places.foremost(),
+        "pub" | "edit" | "status" => places.foremost(),
         _ => &places.all,
     };
     if !used.iter().any(Place::is_link) && !given.has("listen") {
@@ -90,16 +116,28 @@ fn check_sites(name: &str, given: &Given) -> Outcome {
 }
 
 fn check_pub(given: &Given) -> Outcome {
-    if ["headline", "withhold", "cancel"]
-        .iter()
-        .any(|id| given.has(id))
-    {
+    let withdraws = given.has("withhold") || given.has("cancel");
+    if withdraws || given.has("headline") {
         let cause = "it is for inputs, and the other flags describe one item";
         given.refuse(&["rate", "follow"], cause)?;
-    }
-    if !given.has("headline") {
+    } else {
         let cause = "it is for the item of --headline; an input gives its own in each entry";
-        given.refuse(&["body", "link", "expires", "embargo"], cause)?;
+        given.refuse(&[&STORY_TEXT[..], &ONE_ITEM].concat(), cause)?;
+    }
+    if withdraws {
+        let cause = "a withdrawal goes out at once and for good, with only its reason in --headline and --note";
+        given.refuse(
+            &[&STORY_TEXT[..], &["extras", "expires", "embargo"]].concat(),
+            cause,
+        )?;
+    } else if given.has("headline") && !given.has("correct") {
+        given.refuse(
+            &["force"],
+            "it is for --correct, --withhold, --cancel and inputs",
+        )?;
+    }
+    if !given.has("follow") {
+        given.refuse(&["state"], "only --follow remembers what it has published")?;
     }
     let mut inputs = given
         .matches
@@ -111,6 +149,16 @@ fn check_pub(given: &Given) -> Outcome {
         given.refuse(&["follow"], cause)?;
     }
     Ok(())
+}
+
+fn check_edit(given: &Given) -> Outcome {
+    let changes = [&["headline"][..], &STORY_TEXT, &ONE_ITEM, &LABELS].concat();
+    match changes.iter().any(|id| given.has(id)) {
+        true => Ok(()),
+        false => Err(Failure::usage(
+            "name what is to change, such as --headline TEXT",
+        )),
+    }
 }
 
 fn check_bench(given: &Given) -> Outcome {

@@ -3,10 +3,29 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use crate::Item;
 use crate::budget::{Budget, Hold};
 use crate::protocol::journal::{JournalId, Position};
 
-type Lines = HashMap<(JournalId, u64), (Weak<Vec<u8>>, usize)>;
+/// One position is not always one line: a withdrawal has its text for some sinks and not for others.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    journal: JournalId,
+    index: u64,
+    text_bytes: usize,
+}
+
+impl Key {
+    pub(super) fn new(position: Position, item: &Item) -> Self {
+        Self {
+            journal: position.journal,
+            index: position.index,
+            text_bytes: item.text_bytes(),
+        }
+    }
+}
+
+type Lines = HashMap<Key, (Weak<Vec<u8>>, usize)>;
 
 pub(super) struct LargeItems {
     budget: Arc<Budget>,
@@ -20,16 +39,15 @@ impl LargeItems {
         Self { budget, lines }
     }
 
-    /// The line of the item at this position, if some stream holds it.
-    pub(super) fn get(&self, position: Position) -> Option<Hold<Vec<u8>>> {
-        let key = (position.journal, position.index);
+    /// The line of the item, if some stream holds it.
+    pub(super) fn get(&self, key: Key) -> Option<Hold<Vec<u8>>> {
         let line = self.lines().get(&key)?.0.upgrade()?;
         Some(self.budget.hold(&line, line.len()))
     }
 
-    pub(super) fn insert(&self, position: Position, mut line: Vec<u8>) -> Hold<Vec<u8>> {
+    pub(super) fn insert(&self, key: Key, mut line: Vec<u8>) -> Hold<Vec<u8>> {
         line.shrink_to_fit();
-        let (key, line) = ((position.journal, position.index), Arc::new(line));
+        let line = Arc::new(line);
         let mut lines = self.lines();
         // Only when the map would grow, so that the cost is spread over many items.
         if lines.len() == lines.capacity() {

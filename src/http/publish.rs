@@ -158,10 +158,17 @@ fn send_all(
     source: Source,
     entries: Vec<Entry>,
 ) -> BoxStream<'static, (Place, Result<Ack, Error>)> {
-    let sent = stream::iter(entries).then(move |Entry { item, place, .. }| {
-        let source = source.clone();
-        async move { (place, source.send(item).await) }
-    });
+    let sent = stream::iter(entries).then(
+        move |Entry {
+                  item,
+                  place,
+                  options,
+                  ..
+              }| {
+            let source = source.clone();
+            async move { (place, source.send_with(item, options).await) }
+        },
+    );
     let acked = sent.map(|(place, sent)| async move { (place, async { sent?.await }.await) });
     acked.buffered(WINDOW).boxed()
 }
@@ -172,8 +179,10 @@ fn parse(
     room: &Arc<Semaphore>,
 ) -> Result<(Vec<Entry>, OwnedSemaphorePermit), Refusal> {
     let (mut entries, mut taken, mut refusal) = (Vec::new(), take(room, 0)?, None);
-    let mut keep = |entry: Entry| {
-        let weight = entry.item.weight();
+    let mut keep = |mut entry: Entry| {
+        // Only a follower needs them.
+        entry.other_ids = Vec::new();
+        let weight = entry.item.weight() + entry.options.former_id.as_ref().map_or(0, String::len);
         if entries.len() == MAX_ITEMS {
             return Err(too_large(format!("{MAX_ITEMS} items")));
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::{Reliability, SinkOptions, Start};
 
 const KNOWN: &str = "topic, source, word, min-trust, min-priority, all, since, last, latest, \
-    deadline, min-separation, paced, best-effort and name";
+    embargoed, deadline, min-separation, paced, best-effort and name";
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 pub(super) fn sink_options(query: &str) -> Result<SinkOptions, String> {
@@ -52,6 +52,7 @@ fn set(options: &mut SinkOptions, name: &str, value: &str) -> Result<(), String>
         "min-trust" => qos.filter.min_trust = parse(value)?,
         "min-priority" => qos.filter.min_priority = parse(value)?,
         "latest" => qos.latest_only = switch(value)?,
+        "embargoed" => qos.embargoed = switch(value)?,
         "deadline" => qos.deadline = Some(period(value)?),
         "min-separation" => qos.min_separation = Some(period(value)?),
         "paced" => qos.paced = switch(value)?,

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
+use super::large::Key;
 use super::server::Pulse;
 use super::stream::{BUDGET_BYTES, Common, Place};
 use crate::budget::Hold;
@@ -133,17 +134,21 @@ impl Subscription {
 
     /// A large item is returned instead.
     fn write_item(&self, piece: &mut Vec<u8>, item: &Item) -> io::Result<Option<Hold<Vec<u8>>>> {
-        let (large, position) = (&self.common.large, self.sink.position());
-        if let Some(line) = position.and_then(|position| large.get(position)) {
+        let large = &self.common.large;
+        let key = self
+            .sink
+            .position()
+            .map(|position| Key::new(position, item));
+        if let Some(line) = key.and_then(|key| large.get(key)) {
             return Ok(Some(line));
         }
         let start = piece.len();
         json::write_item(piece, item)?;
-        let position = position.filter(|_| piece.len() - start > PIECE_BYTES);
-        Ok(position.map(|position| {
+        let key = key.filter(|_| piece.len() - start > PIECE_BYTES);
+        Ok(key.map(|key| {
             let line = piece.split_off(start);
             piece.shrink_to_fit();
-            large.insert(position, line)
+            large.insert(key, line)
         }))
     }
 
@@ -166,6 +171,9 @@ fn describe(notice: &Notice) -> Value {
         }
         Notice::Dropped { id, receipt } => {
             json!({ "kind": "dropped", "id": id, "receipt": receipt.to_string() })
+        }
+        Notice::Changed { id, version } => {
+            json!({ "kind": "changed", "id": id, "version": version })
         }
         Notice::DeadlineMissed { .. } => json!({ "kind": "deadline-missed" }),
         Notice::SlowSource { source, .. } => json!({ "kind": "slow-source", "source": source }),

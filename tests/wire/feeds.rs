@@ -95,7 +95,7 @@ fn following_a_url_asks_politely_and_publishes_what_changed() {
             let body = format!(
                 "<rss version='2.0'><channel><title>Desk</title>\
                  <item><guid>steady</guid><title>Steady</title></item>\
-                 <item><guid>story</guid><title>{title}</title><category>World</category></item></channel></rss>"
+                 <item><guid>urn:story</guid><title>{title}</title><category>World</category></item></channel></rss>"
             );
             let (status, body) = if unchanged {
                 ("304 Not Modified", "")
@@ -128,7 +128,7 @@ fn following_a_url_asks_politely_and_publishes_what_changed() {
     let changed = sink.stop().json().remove(3);
     assert_eq!(
         (&changed["id"], &changed["version"], &changed["headline"]),
-        (&"story".into(), &3.into(), &"First".into())
+        (&"urn:story".into(), &3.into(), &"First".into())
     );
     assert_eq!(changed["topics"][0], "World");
 }

@@ -2,12 +2,15 @@
 
 mod bench;
 mod campaign;
+mod cases;
 mod cli;
 mod compose;
 mod demo;
+mod editing;
 mod failover;
 mod feeds;
 mod flags;
+mod following;
 mod http;
 mod idle;
 mod interop;
@@ -17,6 +20,7 @@ mod networks;
 mod policies;
 mod relays;
 mod released;
+mod republishing;
 mod security;
 mod sinks;
 mod stories;

@@ -1,7 +1,8 @@
 //! What the demo publishes: stories to read, and a steady tick by which pauses are measured.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output::tell;
@@ -132,9 +133,10 @@ fn tick(number: u32) -> Item {
 /// Reads all that can be read, with a word on the rest.
 pub(super) async fn read_feeds(names: &[String]) -> Outcome<Vec<Item>> {
     let (mut reads, mut items, mut bytes) = (inputs::read(names, None)?, Vec::new(), 0);
+    let mut stories = HashSet::new();
     while let Some(read) = reads.recv().await {
         match read {
-            Read::Entry(_, entry) => {
+            Read::Entry(name, entry, _) => {
                 let mut item = entry.item;
                 bytes += ITEM_OVERHEAD + item.headline.len() + item.body.len();
                 if bytes > MAX_FEED_BYTES {
@@ -144,6 +146,19 @@ pub(super) async fn read_feeds(names: &[String]) -> Outcome<Vec<Item>> {
                     ));
                     break;
                 }
+                // The demo's wire starts empty, and its sinks are to get all that is acked.
+                let is_usable = item.status == Status::Usable;
+                if !is_usable && !stories.contains(&item.id) {
+                    continue;
+                }
+                if is_usable && item.embargoed.is_some_and(|end| end > SystemTime::now()) {
+                    tell(format_args!(
+                        "warning: {name}: {}: the demo leaves out an item under embargo",
+                        entry.place
+                    ));
+                    continue;
+                }
+                stories.insert(item.id.clone());
                 if item.id.is_empty() {
                     item.id = format!("urn:revenge:demo:line:{}", items.len() + 1);
                 }

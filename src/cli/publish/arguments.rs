@@ -3,20 +3,20 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use super::follow::Follow;
+use super::state::State;
 use crate::cli::common::{Common, duration, period, size};
 use crate::cli::failure::{Failure, Outcome};
+use crate::cli::item_flags::{Content, Labels};
 use crate::news::item::MAX_SHARED_SOURCE_BYTES;
-use crate::news::json::parse_time;
-use crate::{Item, Priority, Reliability, SourceQos, Status};
+use crate::node::site::Place;
+use crate::{Item, Priority, PublishOptions, Reliability, SourceQos, Status};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Arguments {
     /// RSS, Atom, JSON Feed, ninjs, or JSON Lines as `sub --json` prints them [default: -]
     #[arg(value_name = "FILE|URL|-", conflicts_with_all = ["headline", "story"])]
     pub(super) inputs: Vec<String>,
-    /// Add a topic to each item; may be repeated
-    #[arg(long = "topic", value_name = "T")]
-    pub(super) topics: Vec<String>,
     /// The name of the source, for each item
     #[arg(long, value_name = "NAME", env = "REVENGE_SOURCE")]
     source: Option<String>,
@@ -29,12 +29,20 @@ pub(in crate::cli) struct Arguments {
     /// Read the inputs again at this interval, and publish what is new or changed
     #[arg(long, value_name = "D", value_parser = period, requires = "inputs")]
     pub(super) follow: Option<Duration>,
+    /// Where --follow remembers what it has published [default: ~/.local/state/revenge]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// Correct or withdraw an id even if the wire does not know it
+    #[arg(long)]
+    force: bool,
     /// Give up after this long without an ack
     #[arg(long, value_name = "D", default_value = "10s", value_parser = period)]
     pub(super) timeout: Duration,
     /// Print a line of JSON for each ack
     #[arg(long)]
     pub(super) json: bool,
+    #[command(flatten)]
+    labels: Labels,
     #[command(flatten)]
     pub(super) one: OneItem,
     #[command(flatten)]
@@ -46,32 +54,14 @@ pub(in crate::cli) struct Arguments {
 #[derive(clap::Args)]
 #[command(next_help_heading = "One item")]
 pub(super) struct OneItem {
-    /// Publish one item with this headline
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    headline: Option<String>,
-    /// Its text
-    #[arg(
-        long,
-        value_name = "TEXT",
-        requires = "headline",
-        allow_hyphen_values = true
-    )]
-    body: Option<String>,
-    /// Where it can be read
-    #[arg(long, value_name = "URL", requires = "headline")]
-    link: Option<String>,
-    /// When it goes stale: a time such as 2031-01-31T09:00:00Z, or a duration from now
-    #[arg(long, value_name = "TIME", requires = "headline", value_parser = moment)]
-    expires: Option<SystemTime>,
-    /// Before when it must not be made public: a time, or a duration from now
-    #[arg(long, value_name = "TIME", requires = "headline", value_parser = moment)]
-    embargo: Option<SystemTime>,
+    #[command(flatten)]
+    pub(super) content: Content,
     /// Its id [default: a fresh one]
     #[arg(long, group = "story", requires = "headline")]
     id: Option<String>,
-    /// Publish it as the next version of this story, which also lifts a hold. Give its topics again
+    /// Publish it as the next version of this story, which also lifts a hold. `edit` changes a part
     #[arg(long, value_name = "ID", group = "story", requires = "headline")]
-    pub(super) correct: Option<String>,
+    correct: Option<String>,
     /// Withdraw this story until it is corrected. --headline may give the reason
     #[arg(long, value_name = "ID", group = "story")]
     withhold: Option<String>,
@@ -111,7 +101,10 @@ struct Policies {
 
 impl Arguments {
     pub(super) fn qos(&self) -> Outcome<SourceQos> {
-        let (flags, topic) = (&self.policies, self.topics.first().map(String::as_str));
+        let (flags, topic) = (
+            &self.policies,
+            self.labels.topics.first().map(String::as_str),
+        );
         let mut qos = self.common.source_qos(topic)?;
         if flags.best_effort {
             qos.reliability = Reliability::BestEffort;
@@ -130,8 +123,8 @@ impl Arguments {
 
     /// What is added to every item is refused once, and not item by item.
     pub(super) fn check_labels(&self) -> Outcome {
-        let mut item = Item::new("");
-        self.label(&mut item);
+        let mut item = Item::new("Any");
+        self.label(&mut item, &mut PublishOptions::new(), SystemTime::now());
         if item.source.len() > MAX_SHARED_SOURCE_BYTES {
             return Err(Failure::usage(format_args!(
                 "--source has {} bytes, over the limit of {MAX_SHARED_SOURCE_BYTES}; shorten it",
@@ -140,17 +133,33 @@ impl Arguments {
         }
         item.validate().map_err(|cause| {
             Failure::usage(format_args!(
-                "no item can take this --topic: {cause}; give fewer or shorter topics"
+                "no item can take this --topic, --subject, --partition or --extra: {cause}; give fewer or shorter ones"
             ))
         })
     }
 
-    /// Adds what the flags say of every item.
-    pub(super) fn label(&self, item: &mut Item) {
-        for topic in &self.topics {
-            if !item.topics.contains(topic) {
-                item.topics.push(topic.clone());
-            }
+    pub(super) fn follow(&self) -> Outcome<Option<Follow>> {
+        let Some(period) = self.follow else {
+            return Ok(None);
+        };
+        let site = match self.common.places.foremost() {
+            [Place::Link(target), ..] => target.to_string(),
+            _ => self.common.domain()?.to_string(),
+        };
+        Ok(Some(Follow::new(
+            period,
+            State::open(self.state.as_deref())?,
+            site,
+        )))
+    }
+
+    /// Adds what the flags say of every item. Durations count from `now`.
+    pub(super) fn label(&self, item: &mut Item, options: &mut PublishOptions, now: SystemTime) {
+        self.labels.add_to(item, now);
+        options.is_forced |= self.force;
+        if item.status == Status::Usable {
+            options.lifts_embargo |= self.labels.lifts_embargo();
+            options.lifts_embargo &= item.embargoed.is_none();
         }
         if let Some(source) = &self.source {
             item.source.clone_from(source);
@@ -159,38 +168,28 @@ impl Arguments {
 }
 
 impl OneItem {
-    pub(super) fn names_an_earlier_story(&self) -> bool {
-        self.correct.is_some() || self.withhold.is_some() || self.cancel.is_some()
-    }
-
     /// `None` if the items come from inputs.
-    pub(super) fn item(&self) -> Outcome<Option<Item>> {
+    pub(super) fn item(&self) -> Outcome<Option<(Item, PublishOptions)>> {
         let (status, id) = match (&self.withhold, &self.cancel) {
             (Some(id), _) => (Status::Withheld, Some(id)),
             (_, Some(id)) => (Status::Canceled, Some(id)),
-            _ if self.headline.is_none() => return Ok(None),
+            _ if self.content.headline.is_none() => return Ok(None),
             _ => (Status::Usable, self.id.as_ref().or(self.correct.as_ref())),
         };
         if id.is_some_and(|id| id.trim().is_empty()) {
             return Err(Failure::usage("the id is empty"));
         }
-        let mut item = Item::new(self.headline.clone().unwrap_or_default());
-        item.id = id.cloned().unwrap_or_default();
-        item.body = self.body.clone().unwrap_or_default();
-        (item.link, item.expires, item.embargoed) = (self.link.clone(), self.expires, self.embargo);
+        let mut item = Item::new("").with_id(id.cloned().unwrap_or_default());
+        self.content.apply(&mut item);
         (item.status, item.priority) = (status, status.usual_priority());
-        Ok(Some(item))
+        Ok(Some(match self.correct {
+            Some(_) => (item, PublishOptions::new().correction()),
+            None => (item, PublishOptions::new()),
+        }))
     }
 }
 
 fn rate(text: &str) -> Result<f64, String> {
     let rate = text.parse().ok().filter(|rate| (1e-6..=1e9).contains(rate));
     rate.ok_or_else(|| "a rate is a number above 0, such as 500 or 0.5".to_owned())
-}
-
-fn moment(text: &str) -> Result<SystemTime, String> {
-    match duration(text) {
-        Ok(span) => Ok(SystemTime::now() + span),
-        Err(_) => parse_time(text).map_err(|invalid| invalid.to_string()),
-    }
 }

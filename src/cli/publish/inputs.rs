@@ -3,14 +3,15 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
-use super::edition::{self, Change, Edition};
-use crate::cli::output::tell;
+use super::follow::{Follow, Ticket};
+use crate::cli::output::{counted, tell};
 use crate::news::fetch::{Feed, Polled};
 use crate::news::input::{self, Entry};
 
@@ -19,7 +20,7 @@ const QUEUE: usize = 64;
 
 pub(in crate::cli) enum Read {
     /// With the name of its input.
-    Entry(Arc<str>, Box<Entry>),
+    Entry(Arc<str>, Box<Entry>, Option<Ticket>),
     Failed(String),
 }
 
@@ -33,8 +34,8 @@ enum Origin {
 struct Input {
     name: Arc<str>,
     origin: Origin,
-    /// Kept only while following.
-    edition: Option<Edition>,
+    follow: Option<Follow>,
+    has_been_read: bool,
 }
 
 /// What one attempt at an input came to.
@@ -48,16 +49,16 @@ enum Attempt {
 /// The channel closes when all is read. With `follow`, only inputs that fail for good ever end.
 pub(in crate::cli) fn read(
     names: &[String],
-    follow: Option<Duration>,
+    follow: Option<&Follow>,
 ) -> io::Result<Receiver<Read>> {
     let (sender, receiver) = mpsc::channel(QUEUE);
     let inputs = names.iter().map(|name| Input::new(name));
     match follow {
         // Each has its own pace, and a slow server holds up no other.
-        Some(period) => {
+        Some(follow) => {
             for input in inputs {
-                let sender = sender.clone();
-                thread::Builder::new().spawn(move || input.follow(period, &sender))?;
+                let (follow, sender) = (follow.clone(), sender.clone());
+                thread::Builder::new().spawn(move || input.follow(follow, &sender))?;
             }
         }
         None => {
@@ -86,7 +87,8 @@ impl Input {
         Self {
             name: name.into(),
             origin,
-            edition: None,
+            follow: None,
+            has_been_read: false,
         }
     }
 
@@ -98,11 +100,12 @@ impl Input {
         }
     }
 
-    fn follow(mut self, period: Duration, sender: &Sender<Read>) {
+    fn follow(mut self, follow: Follow, sender: &Sender<Read>) {
         if matches!(self.origin, Origin::Stdin) {
             return self.once(sender);
         }
-        self.edition = Some(Edition::default());
+        let period = follow.period;
+        self.follow = Some(follow);
         let mut told = None;
         while !sender.is_closed() {
             let started = Instant::now();
@@ -164,28 +167,37 @@ impl Input {
     /// A malformed document may only be half written, so following goes on.
     fn parse(&mut self, reader: impl BufRead, sender: &Sender<Read>) -> Attempt {
         let (name, mut empty) = (&self.name, true);
-        let mut next_edition = Edition::default();
+        let path = match self.origin {
+            Origin::File(_) => std::path::absolute(&**name).ok(),
+            _ => None,
+        };
+        let key = path
+            .as_deref()
+            .map_or((**name).into(), Path::to_string_lossy);
+        let mut reading = self.follow.as_ref().map(|follow| follow.read(&key));
         let result = input::read(name, reader, |mut entry| {
             empty = false;
             // A stream may say the same thing twice. A file that is read twice has not.
-            if entry.item.id.is_empty() && !matches!(self.origin, Origin::Stdin) {
-                entry.item.id = edition::stable_id(&entry);
+            if !matches!(self.origin, Origin::Stdin) {
+                entry.ensure_id();
             }
-            let change = self
-                .edition
-                .as_ref()
-                .map(|last| last.compare(&entry.item, &mut next_edition));
-            if change == Some(Change::Same) {
-                return ControlFlow::Continue(());
-            }
-            entry.revised = change == Some(Change::Revised);
-            match sender.blocking_send(Read::Entry(Arc::clone(name), Box::new(entry))) {
+            let ticket = match reading.as_mut().map(|reading| reading.admit(&mut entry)) {
+                Some(None) => return ControlFlow::Continue(()),
+                ticket => ticket.flatten(),
+            };
+            match sender.blocking_send(Read::Entry(Arc::clone(name), Box::new(entry), ticket)) {
                 Ok(()) => ControlFlow::Continue(()),
                 Err(_) => ControlFlow::Break(()),
             }
         });
-        if let Some(edition) = &mut self.edition {
-            *edition = next_edition;
+        if let Some((reading, follow)) = reading.zip(self.follow.as_ref()) {
+            if !std::mem::replace(&mut self.has_been_read, true) && reading.passed_over > 0 {
+                let (items, state) = (counted(reading.passed_over, "item"), &follow.state.name);
+                tell(format_args!(
+                    "{name}: {items} published before, according to {state}"
+                ));
+            }
+            reading.finish();
         }
         match result {
             Err(error) => return Attempt::Later(error.to_string(), Duration::ZERO),

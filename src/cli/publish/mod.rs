@@ -1,8 +1,9 @@
 //! `revenge pub`
 
 mod arguments;
-mod edition;
+mod follow;
 pub(super) mod inputs;
+mod state;
 mod tally;
 
 use std::cell::Cell;
@@ -11,7 +12,7 @@ use std::future::poll_fn;
 use std::io::IsTerminal;
 use std::pin::pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures::FutureExt;
 use futures::future::OptionFuture;
@@ -19,6 +20,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 pub(super) use self::arguments::Arguments;
+use self::follow::Ticket;
 use self::inputs::Read;
 use self::tally::{Origin, Tally};
 use super::failure::Outcome;
@@ -26,45 +28,62 @@ use super::output::tell;
 use super::progress::Progress;
 use super::stop::Stop;
 use crate::keys::credential::Role;
-use crate::news::input::Entry;
 use crate::node::clock;
 use crate::protocol::record::has_expired;
-use crate::{Client, Error, Item, Pending, Source, SourceKey};
+use crate::{Ack, Client, Error, Item, Pending, PublishOptions, Source, SourceKey};
 
 /// After a stall, `--rate` makes up for no more than this.
 const CATCH_UP: Duration = Duration::from_millis(100);
 
 /// What became of one piece of input.
 enum Sent {
-    Item(Origin, Result<Pending, Error>),
+    Item(Origin, Option<Ticket>, Result<Pending, Error>),
     Unreadable(String),
 }
 
-/// Acks come in order within each priority.
 #[derive(Default)]
-struct Unacked([VecDeque<(Origin, Pending)>; 3]);
+struct Unacked {
+    /// Acks come in order within each priority.
+    lanes: [VecDeque<(Origin, Option<Ticket>, Pending)>; 3],
+    /// For `--follow` to remember.
+    answered: Vec<Ticket>,
+}
 
 impl Unacked {
     /// Counts the acks that have come. Ready if there were any.
     fn poll(&mut self, context: &mut Context<'_>, tally: &mut Tally) -> Poll<()> {
         let mut any = Poll::Pending;
-        for lane in self.0.iter_mut().rev() {
-            while let Some((origin, pending)) = lane.front_mut()
-                && let Poll::Ready(ack) = pending.poll_unpin(context)
+        for lane in (0..self.lanes.len()).rev() {
+            while let Some((.., pending)) = self.lanes[lane].front_mut()
+                && let Poll::Ready(answer) = pending.poll_unpin(context)
+                && let Some((origin, ticket, _)) = self.lanes[lane].pop_front()
             {
-                tally.count(origin, ack);
-                lane.pop_front();
+                self.settle(&origin, ticket, answer, tally);
                 any = Poll::Ready(());
             }
         }
         any
     }
+
+    fn settle(
+        &mut self,
+        origin: &Origin,
+        ticket: Option<Ticket>,
+        answer: Result<Ack, Error>,
+        tally: &mut Tally,
+    ) {
+        self.answered
+            .extend(ticket.and_then(|ticket| ticket.answered(&answer)));
+        tally.count(origin, answer);
+    }
 }
 
-pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
+pub(super) async fn run(mut arguments: Arguments, stop: Stop) -> Outcome {
     arguments.check_labels()?;
+    arguments.one.content.read_body_file()?;
     let (qos, one) = (arguments.qos()?, arguments.one.item()?);
     let key = arguments.key.as_ref().map(SourceKey::load).transpose()?;
+    let follow = arguments.follow()?;
     let site = arguments.common.site(Some(Role::Publish)).await?;
     let client = Client::on(vec![site], arguments.timeout);
     let source = match &key {
@@ -79,16 +98,16 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
         }
     }
     let endless = arguments.follow.is_some() || names.iter().any(|name| name == "-");
-    let reads = inputs::read(&names, arguments.follow)?;
+    let reads = inputs::read(&names, follow.as_ref())?;
 
     let mut tally = Tally::new(arguments.json, one.is_some());
-    tally.expects_story = arguments.one.names_an_earlier_story();
     let awaits_input = Cell::new(false);
     let (queue, mut sent) = mpsc::unbounded_channel();
     let mut sending = Some(Box::pin(send_all(
         &arguments,
         &source,
         one,
+        endless,
         reads,
         queue,
         &awaits_input,
@@ -98,7 +117,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let typed = std::io::stdin().is_terminal() && names.iter().any(|name| name == "-");
     let mut progress = Progress::new(arguments.json);
     let mut stopped = pin!(stop.asked());
-    while sending.is_some() || !sent.is_empty() || acks.0.iter().any(|lane| !lane.is_empty()) {
+    while sending.is_some() || !sent.is_empty() || acks.lanes.iter().any(|lane| !lane.is_empty()) {
         let is_sending = sending.is_some();
         tokio::select! {
             biased;
@@ -107,13 +126,20 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
                 tally.interrupted = !(endless && awaits_input.get());
             }
             () = poll_fn(|context| acks.poll(context, &mut tally)) => {
+                // An ack that is printed has been remembered.
+                follow.iter().for_each(|follow| follow.remember(&mut acks.answered));
                 tally.flush()?;
                 progress.show(|seconds| (!typed).then(|| tally.so_far(seconds)));
                 sending = sending.filter(|_| !tally.has_given_up());
             }
             Some(sent) = sent.recv() => match sent {
-                Sent::Item(origin, Ok(pending)) => acks.0[pending.lane].push_back((origin, pending)),
-                Sent::Item(origin, Err(error)) => tally.count(&origin, Err(error)),
+                Sent::Item(origin, ticket, Ok(pending)) => {
+                    acks.lanes[pending.lane].push_back((origin, ticket, pending));
+                }
+                Sent::Item(origin, ticket, Err(error)) => {
+                    acks.settle(&origin, ticket, Err(error), &mut tally);
+                    follow.iter().for_each(|follow| follow.remember(&mut acks.answered));
+                }
                 Sent::Unreadable(cause) => tally.unreadable(&cause),
             },
             Some(()) = OptionFuture::from(sending.as_mut()) => sending = None,
@@ -126,36 +152,27 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
 async fn send_all(
     arguments: &Arguments,
     source: &Source,
-    one: Option<Item>,
+    one: Option<(Item, PublishOptions)>,
+    endless: bool,
     mut reads: mpsc::Receiver<Read>,
     queue: mpsc::UnboundedSender<Sent>,
     awaits_input: &Cell<bool>,
 ) {
-    let send = async |origin: Origin, mut item: Item, revises: bool| {
-        arguments.label(&mut item);
+    let started = SystemTime::now();
+    let send = async |origin: Origin, mut item: Item, mut options: PublishOptions, ticket| {
+        // The items of a file share one time, and those that keep coming each have their own.
+        let now = if endless { SystemTime::now() } else { started };
+        arguments.label(&mut item, &mut options, now);
         if item.expires.is_some() && has_expired(&item, clock::now().wall) {
             tell(format_args!(
                 "warning: {origin}the item has already expired, and no sink will get it"
             ));
         }
-        let pending = source
-            .send_with(
-                item,
-                crate::PublishOptions {
-                    revises: revises.then_some(true),
-                    ..Default::default()
-                },
-            )
-            .await;
-        queue.send(Sent::Item(origin, pending)).ok();
+        let pending = source.send_with(item, options).await;
+        queue.send(Sent::Item(origin, ticket, pending)).ok();
     };
-    if let Some(item) = one {
-        if arguments.one.correct.is_some() && arguments.topics.is_empty() {
-            tell(
-                "warning: with no --topic, the correction reaches only the sinks that take every topic",
-            );
-        }
-        send(Origin(None), item, arguments.one.correct.is_some()).await;
+    if let Some((item, options)) = one {
+        send(Origin(None), item, options, None).await;
     }
     let mut due = Instant::now();
     loop {
@@ -165,18 +182,14 @@ async fn send_all(
         };
         awaits_input.set(false);
         match read {
-            Read::Entry(name, entry) => {
+            Read::Entry(name, entry, ticket) => {
                 if let Some(rate) = arguments.rate {
                     sleep_until(due).await;
                     let (now, period) = (Instant::now(), Duration::from_secs_f64(1.0 / rate));
                     due = if now > due + CATCH_UP { now } else { due } + period;
                 }
-                let Entry {
-                    item,
-                    place,
-                    revised,
-                } = *entry;
-                send(Origin(Some((name, place))), item, revised).await;
+                let origin = Origin(Some((name, entry.place)));
+                send(origin, entry.item, entry.options, ticket).await;
             }
             Read::Failed(cause) => drop(queue.send(Sent::Unreadable(cause))),
         }

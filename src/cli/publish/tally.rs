@@ -21,18 +21,22 @@ impl fmt::Display for Origin {
     }
 }
 
+/// Whether a refusal is for an editor's hold, which is no fault of the feed's.
+pub(super) fn is_held(cause: &str) -> bool {
+    cause.contains("held by an editor")
+}
+
 #[derive(Default)]
 pub(super) struct Tally {
     json: bool,
     /// A lone item is named at the end, so that it can be corrected.
     lone: bool,
-    /// The item corrects or withdraws, so it should not turn out to be a first version.
-    pub(super) expects_story: bool,
     lines: Vec<u8>,
     last: Option<Ack>,
     acked: u64,
     duplicates: u64,
     unconfirmed: u64,
+    held: u64,
     refused: u64,
     unreadable: u64,
     in_doubt: u64,
@@ -55,17 +59,17 @@ impl Tally {
             Ok(ack) if ack.version == 0 => self.unconfirmed += 1,
             Ok(ack) => {
                 self.acked += 1;
-                if self.expects_story && ack.version == 1 && !ack.duplicate {
-                    tell(format_args!(
-                        "warning: this domain knew no story {:?}; check the id",
-                        ack.id
-                    ));
-                }
                 self.duplicates += u64::from(ack.duplicate);
                 if self.json {
                     json::write_line(&mut self.lines, &ack).ok();
                 }
                 self.last = Some(ack);
+            }
+            Err(Error::Rejected(cause)) if is_held(&cause) => {
+                self.held += 1;
+                tell(format_args!(
+                    "warning: {origin}the item is passed over: {cause}"
+                ));
             }
             Err(Error::Rejected(cause)) => {
                 self.refused += 1;
@@ -111,6 +115,7 @@ impl Tally {
         let others = [
             (self.duplicates, "of them published before"),
             (self.unconfirmed, "sent without an ack"),
+            (self.held, "held by an editor"),
             (self.refused, "refused"),
             (self.in_doubt, "in doubt"),
             (self.unsent, "not sent"),

@@ -91,6 +91,9 @@ struct Policies {
     /// When catching up, skip versions that a later one supersedes
     #[arg(long)]
     latest: bool,
+    /// Also get items under embargo. Each comes again, as its next version, when that ends
+    #[arg(long)]
+    embargoed: bool,
 }
 
 impl Arguments {
@@ -121,6 +124,7 @@ impl Arguments {
         filter.min_priority = flags.min_priority.unwrap_or(filter.min_priority);
         qos.deadline = flags.deadline.or(qos.deadline);
         qos.min_separation = flags.min_separation.or(qos.min_separation);
+        qos.embargoed |= flags.embargoed;
         qos.paced |= flags.paced;
         qos.latest_only |= flags.latest;
         qos.filter_at_replica |= flags.filter_at_replica;

@@ -9,7 +9,7 @@ const TYPING_MS = 300;
 const RETRY_MS = 1000;
 const TEXT_CHARS = 300;
 /** Notices of these kinds say nothing that a reader must know. */
-const ROUTINE = new Set(["skipped", "reconnected"]);
+const ROUTINE = new Set(["skipped", "changed", "reconnected"]);
 
 /** By id, oldest first. */
 const stories = new Map();
@@ -60,12 +60,16 @@ async function read() {
 
 function hear(event, value) {
   if (event) {
+    if (value.kind === "changed" && stories.get(value.id)?.version < value.version) {
+      stories.delete(value.id);
+      stale = true;
+    }
     setText("wire-note", ROUTINE.has(value.kind) ? "" : (value.text ?? ""));
     return;
   }
   const earlier = stories.get(value.id);
   // Withdrawals pass every filter, but one means nothing here without its story.
-  if (value.status !== "usable" && !earlier && byId("topics").value.trim()) return;
+  if (value.status !== "usable" && !earlier && (byId("topics").value.trim() || !value.headline)) return;
   // A withdrawal need carry no text, so the row keeps the story's own.
   const story = value.status !== "usable" && earlier ? { ...earlier, status: value.status } : summary(value);
   stories.set(value.id, story);

@@ -5,6 +5,7 @@ mod browser;
 mod dashboard;
 mod limits;
 mod reconnecting;
+mod stories;
 
 use std::io::{BufRead, BufReader, Lines};
 
@@ -17,11 +18,11 @@ use crate::support::{PATIENCE, Process, eventually};
 type Headers<'a> = &'a [(&'a str, &'a str)];
 
 /// A server on loopback.
-struct Web(String);
+pub struct Web(String);
 
 impl Web {
     /// Waits until the process has said where it serves.
-    fn of(process: &Process) -> Self {
+    pub fn of(process: &Process) -> Self {
         eventually("an address", || {
             let said = format!("{}\n{}", process.errors(), process.lines().join("\n"));
             let (_, rest) = said.split_once("is at http://").ok_or(said.clone())?;
@@ -48,7 +49,7 @@ impl Web {
         .unwrap()
     }
 
-    fn ask(&self, method: &str, path: &str, headers: Headers, body: &str) -> (u16, String) {
+    pub fn ask(&self, method: &str, path: &str, headers: Headers, body: &str) -> (u16, String) {
         let mut response = self.send(method, path, headers, body);
         (
             response.status().as_u16(),

@@ -42,6 +42,11 @@ pub fn hog() -> MutexGuard<'static, ()> {
     CORES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// A file of `tests/fixtures/cases`.
+pub fn case(name: &str) -> String {
+    format!("{}/tests/fixtures/cases/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
 /// The files of one folder of `REVENGE_SAMPLES`, or none after saying so.
 pub fn samples(folder: &str) -> Vec<PathBuf> {
     let Some(root) = std::env::var_os("REVENGE_SAMPLES") else {

@@ -19,7 +19,13 @@ pub fn revenge(arguments: &[&str]) -> Command {
     {
         command.env_remove(name);
     }
-    command.args(arguments);
+    // Tests reuse domains and ports, so no two followers may share what they remember.
+    let state = format!(
+        "{}/state/{:x}",
+        env!("CARGO_TARGET_TMPDIR"),
+        fastrand::u64(..)
+    );
+    command.env("XDG_STATE_HOME", state).args(arguments);
     command
 }
 

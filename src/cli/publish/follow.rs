@@ -1,0 +1,157 @@
+//! Tells what is new in an input that is read again, and remembers it once the wire has answered.
+
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, SystemTime};
+
+use super::state::{Row, State};
+use super::tally::is_held;
+use crate::news::input::Entry;
+use crate::news::recent::RecentMap;
+use crate::news::sequence;
+use crate::protocol::record::story_key;
+use crate::{Ack, Error, Status};
+
+#[derive(Clone)]
+pub(in crate::cli) struct Follow {
+    pub(super) period: Duration,
+    pub(super) state: Arc<State>,
+    site: String,
+    /// Mixed into what is remembered only until this process ends.
+    run: i64,
+}
+
+/// Goes with an entry until the wire has answered.
+pub(in crate::cli) struct Ticket {
+    row: Row,
+    run: i64,
+    _unanswered: mpsc::Sender<()>,
+}
+
+/// One reading of one input.
+pub(super) struct Reading<'a> {
+    follow: &'a Follow,
+    input: &'a str,
+    /// For each story, its entries so far, and whether one of them was sent.
+    mentions: RecentMap<i64, (i64, bool)>,
+    tickets: (mpsc::Sender<()>, mpsc::Receiver<()>),
+    pub(super) passed_over: u64,
+}
+
+impl Follow {
+    pub(super) fn new(period: Duration, state: State, site: String) -> Self {
+        Self {
+            period,
+            state: Arc::new(state),
+            site,
+            run: fastrand::i64(1..),
+        }
+    }
+
+    pub(super) fn read<'a>(&'a self, input: &'a str) -> Reading<'a> {
+        Reading {
+            follow: self,
+            input,
+            mentions: RecentMap::default(),
+            tickets: mpsc::channel(),
+            passed_over: 0,
+        }
+    }
+
+    /// Takes all the tickets, so each reading that waits for one goes on with its row stored.
+    pub(super) fn remember(&self, tickets: &mut Vec<Ticket>) {
+        if !tickets.is_empty() {
+            let rows: Vec<_> = tickets.iter().map(|ticket| ticket.row).collect();
+            self.state.put(&rows);
+            tickets.clear();
+        }
+    }
+}
+
+impl Ticket {
+    /// `None` if the entry may still need publishing.
+    pub(super) fn answered(mut self, answer: &Result<Ack, Error>) -> Option<Self> {
+        match answer {
+            Ok(ack) if ack.version != 0 => {}
+            Err(Error::Rejected(cause)) if is_held(cause) || cause.contains("canceled") => {}
+            // Another key or other flags may get it accepted, so the next start tries again.
+            Err(Error::Rejected(_)) => {
+                self.row.content ^= self.run;
+                self.row.updated = None;
+            }
+            _ => return None,
+        }
+        Some(self)
+    }
+}
+
+impl Reading<'_> {
+    /// `None` if the wire has had the entry, or a later version of it.
+    pub(super) fn admit(&mut self, entry: &mut Entry) -> Option<Ticket> {
+        let (Follow { state, run, .. }, item) = (self.follow, &entry.item);
+        let story = self.key(&item.id);
+        let (mention, has_changed) = self.mentions.get(&story).unwrap_or_default();
+        let digest = sequence::digest(item, &entry.options);
+        let row = Row {
+            story,
+            mention,
+            content: digest.wrapping_add(item.version.into()) as i64,
+            updated: item.updated.map(seconds),
+        };
+        let is_same = |known: &Row| [row.content, row.content ^ run].contains(&known.content);
+        let last = state.get(story, i64::MAX);
+        let is_known = match last {
+            // A feed's entry changes its id when others come to share its link, or cease to.
+            None => {
+                let mut others = entry
+                    .other_ids
+                    .iter()
+                    .filter_map(|id| state.get(self.key(id), 0));
+                others.any(|other| is_same(&other))
+            }
+            Some(last) => {
+                let is_older = row.updated.is_some() && row.updated < last.updated;
+                let stored = || {
+                    state
+                        .get(story, mention)
+                        .filter(|known| known.mention == mention)
+                };
+                // Once one entry is sent, the story's later ones must follow it.
+                (is_older && item.status == Status::Usable)
+                    || (!has_changed && mention == 0 && is_same(&last))
+                    || (!has_changed && stored().is_some_and(|known| is_same(&known)))
+            }
+        };
+        self.mentions
+            .insert(story, (mention + 1, has_changed || !is_known));
+        if is_known {
+            self.passed_over += 1;
+            return None;
+        }
+        // It may have changed back to what it once was, which a replica would take for a duplicate.
+        if last.is_some() && item.status == Status::Usable {
+            entry.options.revises = Some(true);
+            entry.options.is_forced = true;
+        }
+        Some(Ticket {
+            row,
+            run: *run,
+            _unanswered: self.tickets.0.clone(),
+        })
+    }
+
+    fn key(&self, id: &str) -> i64 {
+        story_key(&[&self.follow.site, self.input, id].join("\0")) as i64
+    }
+
+    /// Blocks until the wire has answered, so that the next reading is compared with all of this one.
+    pub(super) fn finish(self) {
+        let (sender, receiver) = self.tickets;
+        drop(sender);
+        receiver.recv().ok();
+    }
+}
+
+fn seconds(time: SystemTime) -> i64 {
+    let elapsed = time.duration_since(SystemTime::UNIX_EPOCH);
+    elapsed.map_or(0, |elapsed| elapsed.as_secs() as i64)
+}

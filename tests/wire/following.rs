@@ -217,10 +217,10 @@ fn a_story_ends_as_a_followed_file_does() {
     write("AB");
     let sink = cluster.subscribe(&[]);
     let source = cluster.spawn(&["pub", "--json", "--follow=20ms", &file]);
-    for (acks, next) in [(2, "ABA"), (3, "CBA"), (6, "C")] {
+    for (acks, next) in [(2, "ABA"), (3, "CBA"), (6, "B")] {
         source.await_lines(acks);
         write(next);
     }
     sink.await_lines(7);
-    assert_eq!(sink.stop().field("headline").concat(), "ABACBAC");
+    assert_eq!(sink.stop().field("headline").concat(), "ABACBAB");
 }

@@ -3,9 +3,9 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, samples};
+use crate::support::{Cluster, Process, eventually, samples};
 
-const SEEDS: u64 = 40;
+const SEEDS: u64 = 80;
 
 fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
@@ -53,6 +53,8 @@ fn rearranged(value: &Value, name: &str, rng: &mut Rng) -> String {
 fn input(seed: u64, layout: &mut Rng) -> String {
     let content = &mut Rng::with_seed(seed);
     let (format, mut entries, mut statuses) = (seed % 5, Vec::new(), [None; 3]);
+    // A version with no stamp among stamped ones has no place in their order.
+    let (is_dated, is_numbered) = (content.bool(), content.bool());
     for _ in 0..content.usize(1..12) {
         let story = content.usize(..3);
         let id = format!("{}{seed}-{story}", pick(content, &["urn:x:", "urn:x:", ""]));
@@ -60,14 +62,8 @@ fn input(seed: u64, layout: &mut Rng) -> String {
             pick(content, &["Café", "B", "C"]),
             format!("http://a.example/{seed}/{story}"),
         );
-        let date = pick(
-            content,
-            &[
-                None,
-                Some("2026-01-01T00:00:00Z"),
-                Some("2026-01-02T00:00:00Z"),
-            ],
-        );
+        let date =
+            is_dated.then(|| pick(content, &["2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z"]));
         let topics = &["a", "b/c", "é"][..content.usize(..=3)];
         let id = if format < 2 {
             format!("urn:x:{seed}-{story}")
@@ -98,7 +94,7 @@ fn input(seed: u64, layout: &mut Rng) -> String {
                 "priority": pick(content, &["basic", "gold"]), "extras": {"a": "1", "b": "2"}})
             }
             1 => json!({"uri": id, "pubstatus": status, "headline_a": text, "headline_b": "Other",
-                "subject": subjects, "versioncreated": date, "version": pick(content, &[None, Some("1"), Some("2")]),
+                "subject": subjects, "versioncreated": date, "version": is_numbered.then(|| pick(content, &["1", "2"])),
                 "renditions": {"a": {"href": "http://a.example/a"}, "b": {"href": "http://a.example/b"}}}),
             2 => {
                 json!({"id": id, "title": text, "url": link, "tags": topics, "date_modified": date})
@@ -161,11 +157,24 @@ fn any_input_adds_nothing_the_second_time() {
         };
         let mut command = cluster.command(&["pub", "--json"]);
         command.args((0..5 * SEEDS).map(write));
-        let acks = crate::support::Process::spawn(command).exits(0).json();
+        let mut source = Process::spawn(command);
+        eventually("its end", || {
+            (!source.is_running()).then_some(()).ok_or("it runs")
+        });
+        source.kill();
+        // An entry that was too old to be stored may be refused once its story is canceled.
+        let is_expected = |line: &str| line.contains("acked") || line.contains("canceled for good");
+        assert!(
+            source.errors().lines().all(is_expected),
+            "{}",
+            source.errors()
+        );
+        let acks = source.json();
         let added: Vec<_> = acks
             .iter()
             .filter(|ack| ack["duplicate"] == false)
             .collect();
+        assert!(acks.len() as u64 > 5 * SEEDS);
         assert_eq!(added.is_empty(), round > 0, "round {round}: {added:?}");
     }
 }

@@ -16,7 +16,7 @@ pub(in crate::cli) struct Follow {
     pub(super) period: Duration,
     pub(super) state: Arc<State>,
     site: String,
-    /// Mixed into what is remembered only until this process ends.
+    /// Mixed into the key of what is remembered only until this process ends.
     run: i64,
 }
 
@@ -74,10 +74,7 @@ impl Ticket {
             Ok(ack) if ack.version != 0 => {}
             Err(Error::Rejected(cause)) if is_held(cause) || cause.contains("canceled") => {}
             // Another key or other flags may get it accepted, so the next start tries again.
-            Err(Error::Rejected(_)) => {
-                self.row.content ^= self.run;
-                self.row.updated = None;
-            }
+            Err(Error::Rejected(_)) => self.row.story ^= self.run,
             _ => return None,
         }
         Some(self)
@@ -97,30 +94,19 @@ impl Reading<'_> {
             content: digest.wrapping_add(item.version.into()) as i64,
             updated: item.updated.map(seconds),
         };
-        let is_same = |known: &Row| [row.content, row.content ^ run].contains(&known.content);
-        let last = state.get(story, i64::MAX);
-        let is_known = match last {
-            // A feed's entry changes its id when others come to share its link, or cease to.
-            None => {
-                let mut others = entry
-                    .other_ids
-                    .iter()
-                    .filter_map(|id| state.get(self.key(id), 0));
-                others.any(|other| is_same(&other))
-            }
-            Some(last) => {
-                let is_older = row.updated.is_some() && row.updated < last.updated;
-                let stored = || {
-                    state
-                        .get(story, mention)
-                        .filter(|known| known.mention == mention)
-                };
-                // Once one entry is sent, the story's later ones must follow it.
-                (is_older && item.status == Status::Usable)
-                    || (!has_changed && mention == 0 && is_same(&last))
-                    || (!has_changed && stored().is_some_and(|known| is_same(&known)))
-            }
+        let is_stored = |story, mention| {
+            let stored = state.get(story, mention);
+            stored.is_some_and(|known| (known.mention, known.content) == (mention, row.content))
         };
+        let last = state.get(story, i64::MAX);
+        let is_older = last.is_some_and(|last| row.updated.is_some() && row.updated < last.updated);
+        let is_last = last.is_some_and(|last| mention == 0 && last.content == row.content);
+        // Once one entry is sent, the story's later ones must follow it.
+        let is_known = (is_older && item.status == Status::Usable)
+            || is_last
+            || (!has_changed && (is_stored(story, mention) || is_stored(story ^ run, mention)))
+            // A feed's entry changes its id when others come to share its link, or cease to.
+            || entry.other_ids.iter().any(|id| is_stored(self.key(id), mention));
         self.mentions
             .insert(story, (mention + 1, has_changed || !is_known));
         if is_known {
@@ -128,7 +114,7 @@ impl Reading<'_> {
             return None;
         }
         // It may have changed back to what it once was, which a replica would take for a duplicate.
-        if last.is_some() && item.status == Status::Usable {
+        if last.is_some() && item.status != Status::Canceled {
             entry.options.revises = Some(true);
             entry.options.is_forced = true;
         }

@@ -206,6 +206,21 @@ fn two_followers_share_the_state_and_a_newer_format_is_refused() {
 }
 
 #[test]
+fn a_feed_that_a_release_stored_under_other_ids_is_not_news() {
+    let mut cluster = crate::released::stopped_on_released_store(&[]);
+    cluster.restart_all();
+    let feed = std::fs::read_to_string(crate::released::fixture("../feed.xml")).unwrap();
+    let server = Server::start(feed);
+    let source = server.follow(&cluster);
+    server.await_reading();
+    let acks = source.stop().json();
+    assert!(
+        acks.len() > 1 && acks.iter().all(|ack| ack["duplicate"] == true),
+        "{acks:?}"
+    );
+}
+
+#[test]
 fn a_story_ends_as_a_followed_file_does() {
     let cluster = Cluster::start(1, &[]);
     let (file, draft) = (cluster.path("news.jsonl"), cluster.path("draft"));

@@ -223,7 +223,7 @@ fn input_that_would_swell_is_refused_whole() {
     }
 
     // An empty topic takes 3 bytes here, and some 50 in memory.
-    let line = format!("{}\n", json!({"headline": "", "topics": vec![""; 256]}));
+    let line = format!("{}\n", json!({"headline": "x", "topics": vec![""; 256]}));
     let (status, answer) = web.ask("POST", "/api/news", &[], &line.repeat(15_000));
     assert!(status == 413 && answer.contains("in memory"), "{status}");
     for flag in ["--source", "--topic"] {

@@ -4,15 +4,15 @@
 //! that has a default namespace, skips `dc:subject`, ends a text at its first inline tag, and can
 //! panic on fields that an item does not use. It sees none of that in what comes out of here.
 
-use html_escape::decode_html_entities;
+mod details;
+
 use quick_xml::NsReader;
 use quick_xml::escape::{escape, minimal_escape};
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::name::ResolveResult;
 
-use super::details::{self, Details, Head};
+use super::details::Head;
 use super::{MAX_ADDRESS_BYTES, Part};
-use crate::news::html;
 use crate::news::input::MAX_ENTRY_BYTES;
 use crate::news::item::MAX_ITEM_BYTES;
 use crate::news::json::parse_time;
@@ -21,7 +21,6 @@ const DUBLIN_CORE: &str = "http://purl.org/dc/elements/1.1/";
 const CONTENT: &str = "http://purl.org/rss/1.0/modules/content/";
 const ATOM: &str = "http://www.w3.org/2005/Atom";
 const MEDIA: &str = "http://search.yahoo.com/mrss/";
-const ITUNES: &str = "http://www.itunes.com/dtds/podcast-1.0.dtd";
 const TOMBSTONES: &str = "http://purl.org/atompub/tombstones/1.0";
 const RSS_FIELDS: &[&str] = &[
     "title",
@@ -64,28 +63,6 @@ impl Element<'_> {
     fn attribute(&self, name: &str) -> Option<String> {
         let attribute = self.tag.try_get_attribute(name).ok()??;
         Some(attribute.value.replace('"', "&quot;"))
-    }
-
-    /// The value as it is meant, unless it is blank.
-    fn value(&self, name: &str) -> Option<String> {
-        let value = decode_html_entities(self.attribute(name)?.trim()).into_owned();
-        Some(value).filter(|value| !value.is_empty())
-    }
-
-    fn details(&self) -> Details {
-        let mut details = Details::default();
-        details.base = self.value("xml:base");
-        details.set_language(self.value("xml:lang"));
-        details
-    }
-
-    fn attach_to(&self, details: &mut Details, address: &str, size: &str) {
-        details.attach(
-            self.value(address),
-            self.value("type"),
-            self.value(size),
-            self.value("title"),
-        );
     }
 
     fn copy_attributes(&self, names: &[&str]) -> String {
@@ -173,77 +150,6 @@ impl<'a> Splitter<'a> {
                 _ => self.head_field(&element)?,
             }
         }
-    }
-
-    fn head_field(&mut self, element: &Element<'_>) -> Result<(), Malformed> {
-        let is_own = element.namespace == self.channel_namespace;
-        match element.name.as_str() {
-            "id" if is_own => self.head.id = self.text_in("")?,
-            "link" if is_own || element.namespace == ATOM => {
-                let text = self.text_in("")?;
-                let address = element.value("href").unwrap_or(text);
-                match element.value("rel").as_deref() {
-                    Some("self") => self.head.address = address,
-                    None | Some("alternate") if is_own => {
-                        details::keep_least(&mut self.head.home, address)
-                    }
-                    _ => {}
-                }
-            }
-            _ => {
-                let mut details = std::mem::take(&mut self.head.details);
-                let read = self.detail(element, is_own, &mut details);
-                self.head.details = details;
-                read?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Reads an author, a language or an enclosure, and skips anything else.
-    fn detail(
-        &mut self,
-        element: &Element<'_>,
-        is_own: bool,
-        details: &mut Details,
-    ) -> Result<(), Malformed> {
-        let namespace = if is_own { "" } else { &element.namespace };
-        match (namespace, element.name.as_str()) {
-            ("" | ATOM | ITUNES, "author") | (DUBLIN_CORE, "creator") => {
-                details.add_author(self.text_in("name")?);
-                return Ok(());
-            }
-            ("" | DUBLIN_CORE, "language") => {
-                details.set_language(Some(self.text_in("")?));
-                return Ok(());
-            }
-            ("", "enclosure") => element.attach_to(details, "url", "length"),
-            (MEDIA, "content") => element.attach_to(details, "url", "fileSize"),
-            _ => {}
-        }
-        self.skip()
-    }
-
-    /// Reads an element to its end. Returns the text of its child of that name, or else its own.
-    fn text_in(&mut self, child: &str) -> Result<String, Malformed> {
-        let (depth, mut is_in_child) = (self.depth, false);
-        let (mut own, mut childs) = (String::new(), String::new());
-        while self.depth >= depth {
-            let start = self.reader.buffer_position();
-            let event = self.event()?;
-            let read = (self.reader.buffer_position() - start) as usize;
-            self.check_size(own.len() + childs.len() + read)?;
-            match event {
-                Event::Start(tag) if self.depth == depth + 1 => {
-                    is_in_child = self.element(tag)?.name == child;
-                }
-                _ if self.depth == depth => append_text(&mut own, &event),
-                _ if is_in_child => append_text(&mut childs, &event),
-                _ => {}
-            }
-        }
-        let text = if childs.is_empty() { own } else { childs };
-        Ok(html::one_line(&decode_html_entities(&text)))
     }
 
     fn entry(&mut self, entry: &Element<'_>) -> Result<Part<'static>, Malformed> {

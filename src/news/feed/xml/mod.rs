@@ -4,19 +4,24 @@
 //! that has a default namespace, skips `dc:subject`, ends a text at its first inline tag, and can
 //! panic on fields that an item does not use. It sees none of that in what comes out of here.
 
+mod details;
+
 use quick_xml::NsReader;
 use quick_xml::escape::{escape, minimal_escape};
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::name::ResolveResult;
 
-use super::feed::MAX_ADDRESS_BYTES;
-use super::input::MAX_ENTRY_BYTES;
-use super::item::MAX_ITEM_BYTES;
+use super::details::Head;
+use super::{MAX_ADDRESS_BYTES, Part};
+use crate::news::input::MAX_ENTRY_BYTES;
+use crate::news::item::MAX_ITEM_BYTES;
+use crate::news::json::parse_time;
 
 const DUBLIN_CORE: &str = "http://purl.org/dc/elements/1.1/";
 const CONTENT: &str = "http://purl.org/rss/1.0/modules/content/";
 const ATOM: &str = "http://www.w3.org/2005/Atom";
 const MEDIA: &str = "http://search.yahoo.com/mrss/";
+const TOMBSTONES: &str = "http://purl.org/atompub/tombstones/1.0";
 const RSS_FIELDS: &[&str] = &[
     "title",
     "link",
@@ -40,17 +45,10 @@ const MAX_DEPTH: usize = 512;
 /// Of those in one entry that an item uses. Each link among them gets a copy of the base address.
 const MAX_FIELDS: usize = 4096;
 
-/// Each part is a whole document for feed-rs.
-pub(super) enum Part {
-    /// A feed whose one entry has the title of the real feed.
-    Title(String),
-    Entry(String),
-}
-
-pub(super) struct Malformed {
+pub(in crate::news) struct Malformed {
     /// In bytes from the start of the document.
-    pub(super) offset: usize,
-    pub(super) cause: String,
+    pub(in crate::news) offset: usize,
+    pub(in crate::news) cause: String,
 }
 
 struct Element<'a> {
@@ -73,7 +71,7 @@ impl Element<'_> {
     }
 }
 
-pub(super) struct Splitter<'a> {
+pub(in crate::news) struct Splitter<'a> {
     reader: NsReader<&'a [u8]>,
     depth: usize,
     has_root: bool,
@@ -81,10 +79,12 @@ pub(super) struct Splitter<'a> {
     root_base: String,
     /// Of the element that holds the feed's title.
     channel_namespace: String,
+    /// What the feed has said of itself so far.
+    pub(in crate::news) head: Head,
 }
 
 impl<'a> Splitter<'a> {
-    pub(super) fn new(document: &'a str) -> Self {
+    pub(in crate::news) fn new(document: &'a str) -> Self {
         let mut reader = NsReader::from_str(document);
         reader.config_mut().expand_empty_elements = true;
         reader.config_mut().allow_dangling_amp = true;
@@ -95,15 +95,11 @@ impl<'a> Splitter<'a> {
             is_atom: false,
             root_base: String::new(),
             channel_namespace: String::new(),
+            head: Head::default(),
         }
     }
 
-    /// The size of the base address that every entry inherits.
-    pub(super) fn base_bytes(&self) -> usize {
-        self.root_base.len()
-    }
-
-    pub(super) fn next_part(&mut self) -> Result<Option<Part>, Malformed> {
+    pub(in crate::news) fn next_part(&mut self) -> Result<Option<Part<'static>>, Malformed> {
         loop {
             let element = match self.event()? {
                 Event::Start(tag) => self.element(tag)?,
@@ -115,12 +111,27 @@ impl<'a> Splitter<'a> {
             };
             self.has_root = true;
             match (self.depth, element.name.as_str()) {
+                (_, "deleted-entry") if element.namespace == TOMBSTONES => {
+                    let comment = self.text_in("comment")?;
+                    if let Some(guid) = element.value("ref") {
+                        let when = element
+                            .value("when")
+                            .and_then(|when| parse_time(&when).ok());
+                        return Ok(Some(Part::Deleted {
+                            guid,
+                            when,
+                            comment,
+                        }));
+                    }
+                }
                 (1, "entry") => {
                     self.is_atom = true;
                     return self.entry(&element).map(Some);
                 }
                 (1, "rss" | "rdf" | "feed") => {
                     self.is_atom = element.name == "feed";
+                    self.head.is_atom = self.is_atom;
+                    self.head.details = element.details();
                     self.root_base = element.copy_attributes(&["xml:base"]);
                     self.channel_namespace = element.namespace;
                 }
@@ -136,12 +147,13 @@ impl<'a> Splitter<'a> {
                     let title = self.field(&element, "title")?;
                     return Ok(Some(Part::Title(self.wrap("", &title))));
                 }
-                _ => self.skip()?,
+                _ => self.head_field(&element)?,
             }
         }
     }
 
-    fn entry(&mut self, entry: &Element<'_>) -> Result<Part, Malformed> {
+    fn entry(&mut self, entry: &Element<'_>) -> Result<Part<'static>, Malformed> {
+        let mut details = entry.details();
         // Of two fields with one name feed-rs keeps the last, so stand-ins go first.
         let (mut stand_ins, mut fields) = (String::new(), String::new());
         if let Some(about) = entry.attribute("rdf:about") {
@@ -162,19 +174,27 @@ impl<'a> Splitter<'a> {
             let own = known.iter().find(|name| {
                 child.namespace == entry.namespace && name.eq_ignore_ascii_case(&child.name)
             });
+            if child.name == "link" && child.value("rel").as_deref() == Some("enclosure") {
+                child.attach_to(&mut details, "href", "length");
+            }
             match (own, child.namespace.as_str(), child.name.as_str()) {
                 (Some(name), ..) => fields += &self.field(&child, name)?,
                 (_, CONTENT, "encoded") => fields += &self.field(&child, "content:encoded")?,
                 (_, DUBLIN_CORE, "subject") => fields += &self.field(&child, "category")?,
                 (_, DUBLIN_CORE, "title") => stand_ins += &self.field(&child, "title")?,
-                (_, DUBLIN_CORE, "date") | (_, ATOM, "published" | "updated") => {
+                (_, ATOM, "updated") => {
+                    let date = self.field(&child, "pubDate")?;
+                    fields += &date.replace("pubDate", "updated");
+                    stand_ins += &date;
+                }
+                (_, DUBLIN_CORE, "date") | (_, ATOM, "published") => {
                     stand_ins += &self.field(&child, "pubDate")?;
                 }
                 (_, DUBLIN_CORE | MEDIA, "description") => {
                     stand_ins += &self.field(&child, summary)?
                 }
                 (_, MEDIA, "group") => {}
-                _ => self.skip()?,
+                _ => self.detail(&child, child.namespace == entry.namespace, &mut details)?,
             }
             let size = stand_ins.len() + fields.len();
             self.check_size(size)?;
@@ -186,7 +206,7 @@ impl<'a> Splitter<'a> {
             }
         }
         let base = entry.copy_attributes(&["xml:base"]);
-        Ok(Part::Entry(self.wrap(&base, &(stand_ins + &fields))))
+        Ok(Part::Xml(self.wrap(&base, &(stand_ins + &fields)), details))
     }
 
     /// Reads an element to its end, and writes it again under `name`. An empty one is left out.
@@ -302,6 +322,7 @@ impl<'a> Splitter<'a> {
             ResolveResult::Unknown(prefix) => match prefix.as_str() {
                 "dc" => DUBLIN_CORE.to_owned(),
                 "content" => CONTENT.to_owned(),
+                "at" => TOMBSTONES.to_owned(),
                 _ => prefix,
             },
         };

@@ -17,7 +17,7 @@ use crate::dds::Hub;
 use crate::mailbox::Mailbox;
 use crate::protocol::message::Beacon;
 use crate::protocol::replica::log::Log;
-use crate::protocol::replica::shelf::Damage;
+use crate::protocol::replica::shelf::{Damage, Write};
 use crate::protocol::replica::{Config, Halt, Replica};
 use crate::protocol::time::Now;
 use crate::store::{DiskEvent, Folder, Store, StoreError};
@@ -168,7 +168,17 @@ impl ReplicaNode {
             }
             replica.undecodable = hub.undecodable();
             let next = wiring.turn(&mut replica, clock::now());
-            writer.write(replica.take_writes());
+            let writes = replica.take_writes();
+            if writes
+                .iter()
+                .any(|write| matches!(write, Write::StoriesComplete))
+                && self.config.members.len() > 1
+            {
+                info!(
+                    "after a gap, it has copied the state of the corrected stories from its peers"
+                );
+            }
+            writer.write(writes);
             if !Arc::ptr_eq(&told, &replica.beacon) {
                 if replica.beacon.serving && !told.serving {
                     self.note_members();

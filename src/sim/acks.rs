@@ -25,8 +25,6 @@ pub(super) struct Acks {
     /// Retention has removed it somewhere, so a gap may stand for it on other disks.
     aged_out: BTreeSet<Content>,
     pub(super) acked: BTreeSet<Content>,
-    /// By some replica. Another may have accepted it.
-    pub(super) refused: BTreeSet<Content>,
 }
 
 impl Acks {
@@ -59,12 +57,9 @@ impl World {
             return;
         }
         for (number, outcome) in (ack.first..).zip(&ack.outcomes) {
-            let Some(&content) = self.history.acks.submitted.get(&(ack.session, number)) else {
-                continue;
-            };
-            if matches!(outcome, Outcome::Refused(_)) {
-                self.history.acks.refused.insert(content);
-            } else {
+            if let Some(&content) = self.history.acks.submitted.get(&(ack.session, number))
+                && !matches!(outcome, Outcome::Refused(_))
+            {
                 self.assert_on_majority(replica, content, "acked");
                 self.history.acks.acked.insert(content);
             }

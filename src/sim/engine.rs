@@ -100,7 +100,7 @@ impl World {
                 writes = replica.take_writes();
                 node.disk.unsynced.extend(writes.iter().cloned());
                 self.history.written(&writes);
-                self.history.clocks.note(id, now.wall);
+                self.history.clocks.note(node.domains[0], id, now.wall);
                 self.history
                     .acks
                     .announced(&replica.beacon, node.disk.wiped.len());
@@ -130,7 +130,7 @@ impl World {
             self.schedule(self.time + took, id, Happening::Synced(unsynced));
         }
         self.check_trims(id, &writes);
-        self.history.clocks.agree(&self.domains);
+
         for effect in &effects {
             if let Action::Send(message) = &effect.action
                 && let Message::Acked(ack) = &**message
@@ -180,8 +180,9 @@ impl World {
                 self.history.orphaned.insert(to);
             }
             let platter = &self.nodes[from].disk.platter;
-            self.history
-                .sent(to, &message, || platter.lock().unwrap().heads.clone());
+            self.history.sent(to, &message, |start| {
+                platter.lock().unwrap().heads.covers(start)
+            });
             let passes = self.passes(from, to)
                 && self.tap.as_mut().is_none_or(|tap| tap(from, to, &message));
             let copies = u8::from(passes) << u8::from(self.rng.f64() < self.network.duplication);

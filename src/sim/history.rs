@@ -7,7 +7,7 @@ use super::node::NodeId;
 use super::plain::WriterId;
 use super::stories::{Clocks, Word};
 use crate::protocol::batch::Entry;
-use crate::protocol::journal::{Heads, Position};
+use crate::protocol::journal::{Heads, JournalId, Position};
 use crate::protocol::message::Outcome;
 use crate::protocol::record::{REISSUE, Record, UNDER_EMBARGO, story_key};
 use crate::protocol::replica::shelf::Write;
@@ -38,6 +38,8 @@ pub(super) struct Published {
 #[derive(Clone, Copy)]
 pub(super) struct Written {
     pub(super) entry: Entry,
+    journal: JournalId,
+    session: u64,
     pub(super) is_reissue: bool,
     pub(super) is_under_embargo: bool,
 }
@@ -188,11 +190,32 @@ impl History {
                 let has = |name| Record::decode(record).is_ok_and(|record| record.has(name));
                 self.written.entry(position).or_insert_with(|| Written {
                     entry,
+                    journal: batch.journal,
+                    session: batch.session,
                     is_reissue: has(REISSUE),
                     is_under_embargo: has(UNDER_EMBARGO),
                 });
             }
         }
+    }
+
+    /// Another replica refused it, and went on to store what came after it.
+    fn was_left_out(&self, position: Position) -> bool {
+        let Written {
+            entry,
+            journal,
+            session,
+            ..
+        } = self.written[&position];
+        let others = self
+            .written
+            .values()
+            .filter(|other| other.session == session && other.journal != journal)
+            .map(|other| other.entry);
+        others.clone().all(|other| other.number != entry.number)
+            && others.into_iter().any(|other| {
+                other.left_out > 0 && other.number - u64::from(other.left_out) >= entry.number
+            })
     }
 
     pub(super) fn lies_in(&self, content: Content, spans: &[Span]) -> bool {
@@ -316,7 +339,7 @@ impl History {
                 || self.has_unlike_twins(published.content)
                 || matches!(published.source, Origin::Source(id, _) if self.orphaned.contains(&id))
                 || self.allows_late_plain_news && matches!(published.source, Origin::Plain(_))
-                || self.acks.refused.contains(&published.content),
+                || self.was_left_out(position),
             "promise 3: sink {sink} got {headline} after {}{}",
             self.published[before.unwrap()].item.headline,
             story()
@@ -369,7 +392,10 @@ impl History {
                     continue;
                 }
                 assert!(
-                    reader.may_skip || item.expires.is_some() || !is_last,
+                    reader.may_skip
+                        || item.expires.is_some()
+                        || !is_last
+                        || self.met_vanished(reader, heads, last_words[&content.0]),
                     "promise 2: sink {sink} silently lost {headline}{}",
                     self.describe(content.0, heads)
                 );

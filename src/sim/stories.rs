@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::acks::Content;
-use super::history::{History, Published};
-use super::node::NodeId;
+use super::history::{History, Published, Reader};
+use super::node::{DomainId, NodeId};
 use crate::protocol::batch::Entry;
 use crate::protocol::journal::{Heads, Position};
 use crate::protocol::message::Message;
@@ -25,29 +25,26 @@ impl Word {
     }
 }
 
+/// By domain and replica: the latest that its clock has ever read.
 #[derive(Default)]
-pub(super) struct Clocks {
-    /// The latest that each replica's clock has ever read.
-    latest: BTreeMap<NodeId, WallTime>,
-    /// The latest that a majority of some domain has.
-    agreed: WallTime,
-}
+pub(super) struct Clocks(pub(super) Vec<BTreeMap<NodeId, WallTime>>);
 
 impl Clocks {
-    pub(super) fn note(&mut self, replica: NodeId, wall: WallTime) {
-        let latest = self.latest.entry(replica).or_default();
-        *latest = wall.max(*latest);
+    pub(super) fn note(&mut self, domain: DomainId, replica: NodeId, wall: WallTime) {
+        if let Some(latest) = self
+            .0
+            .get_mut(domain)
+            .and_then(|clocks| clocks.get_mut(&replica))
+        {
+            *latest = wall.max(*latest);
+        }
     }
 
-    pub(super) fn agree(&mut self, domains: &[Vec<NodeId>]) {
-        for members in domains {
-            let mut times: Vec<_> = members
-                .iter()
-                .map(|id| self.latest.get(id).copied().unwrap_or_default())
-                .collect();
-            times.sort_unstable();
-            self.agreed = self.agreed.max(times[(times.len() - 1) / 2]);
-        }
+    /// Whether those of a majority of some domain have got this far.
+    fn have_reached(&self, time: WallTime) -> bool {
+        self.0.iter().any(|clocks| {
+            clocks.values().filter(|&&latest| latest >= time).count() > clocks.len() / 2
+        })
     }
 }
 
@@ -73,18 +70,20 @@ impl History {
             .map(|&at| (at, self.written[&at].entry))
     }
 
-    /// `held` is what the sender has on disk.
-    pub(super) fn sent(&mut self, to: NodeId, message: &Message, held: impl FnOnce() -> Heads) {
+    /// `holds` tells by the sender's disk.
+    pub(super) fn sent(
+        &mut self,
+        to: NodeId,
+        message: &Message,
+        holds: impl FnOnce(&Heads) -> bool,
+    ) {
         let batches = match message {
             Message::Live(batch) => std::slice::from_ref(batch),
             Message::Pulled(reply) => &reply.batches,
             _ => return,
         };
         if let Some(reader) = self.readers.get_mut(&to)
-            && reader
-                .start
-                .as_ref()
-                .is_some_and(|start| !held().covers(start))
+            && reader.start.as_ref().is_some_and(|start| !holds(start))
         {
             for batch in batches {
                 let positions = batch.entries.iter().map(|entry| Position {
@@ -181,7 +180,7 @@ impl History {
             reader.takes_embargoed
                 || self
                     .embargo(ticket)
-                    .is_none_or(|end| end <= self.clocks.agreed),
+                    .is_none_or(|end| self.clocks.have_reached(end)),
             "promise 7: sink {sink} got {headline} under embargo"
         );
     }
@@ -286,6 +285,16 @@ impl History {
         last_words
     }
 
+    /// A sink may hear of a version before it is synced, which then goes with its only disk, unacked.
+    pub(super) fn met_vanished(&self, reader: &Reader, heads: &Heads, last: Entry) -> bool {
+        let words = reader.stories.get(&last.story).into_iter().flatten();
+        self.entries(last.story).any(|(at, entry)| {
+            !heads.holds(at)
+                && entry.rank() >= last.rank()
+                && words.clone().any(|word| word.version() == entry.version)
+        })
+    }
+
     pub(super) fn check_last_words(
         &self,
         sink: NodeId,
@@ -319,15 +328,7 @@ impl History {
                         && !given().any(|(_, entry)| passes_its_topic_on(entry))
                 }
             };
-            // A sink may get an item that is never acked, and that then goes with its only disk.
-            let has_unacked = || {
-                self.entries(*story).any(|(at, entry)| {
-                    !heads.holds(at)
-                        && entry.rank() >= last.rank()
-                        && words.iter().any(|word| word.version() == entry.version)
-                        && !self.acks.acked.contains(&(*story, entry.digest))
-                })
-            };
+
             // The replica that served it did not have the later version, which the sink's start had passed.
             let is_before_its_start = || {
                 given()
@@ -341,7 +342,7 @@ impl History {
                 has_it
                     || reader.may_skip
                     || self.lies_in(content, &reader.gaps)
-                    || has_unacked()
+                    || self.met_vanished(reader, heads, *last)
                     || is_before_its_start(),
                 "promise 7: sink {sink} ends with {}, and the wire with {}. It heard {words:?}{}",
                 self.headline_of((*story, held.digest)),

@@ -19,7 +19,7 @@ use crate::protocol::replica::log::Retention;
 use crate::protocol::replica::{Config, Replica};
 use crate::protocol::sink::Sink;
 use crate::protocol::story::Story;
-use crate::protocol::time::Moment;
+use crate::protocol::time::{Moment, WallTime};
 use crate::{Item, PublishOptions, SinkQos, SourceQos, Start, Status};
 
 pub(super) const KEEP_ALL: Retention = Retention {
@@ -100,9 +100,13 @@ impl World {
             algorithm,
             retention,
         };
-        let replicas = (1..=size)
+        let replicas: Vec<_> = (1..=size)
             .map(|id| self.add(Role::Replica(config(id)), &[domain]))
             .collect();
+        self.history
+            .clocks
+            .0
+            .push(replicas.iter().map(|&id| (id, WallTime(0))).collect());
         self.domains.push(replicas);
         domain
     }

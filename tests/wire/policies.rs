@@ -31,7 +31,7 @@ fn each_filter_holds_live_in_catch_up_and_at_the_replica() {
     ] {
         cluster.run(&["pub", "--headline", "x", "--id", id, flag, value]);
     }
-    cluster.run(&["pub", "--cancel", "end", "--priority", "basic"]);
+    cluster.run(&["pub", "--cancel", "end", "--force", "--priority", "basic"]);
     for (sink, (_, id)) in early
         .into_iter()
         .chain([subscribe(&["--all"])])

@@ -53,8 +53,7 @@ fn rearranged(value: &Value, name: &str, rng: &mut Rng) -> String {
 fn input(seed: u64, layout: &mut Rng) -> String {
     let content = &mut Rng::with_seed(seed);
     let (format, mut entries, mut statuses) = (seed % 5, Vec::new(), [None; 3]);
-    // A version with no stamp among stamped ones has no place in their order.
-    let (is_dated, is_numbered) = (content.bool(), content.bool());
+
     for _ in 0..content.usize(1..12) {
         let story = content.usize(..3);
         let id = format!("{}{seed}-{story}", pick(content, &["urn:x:", "urn:x:", ""]));
@@ -62,8 +61,9 @@ fn input(seed: u64, layout: &mut Rng) -> String {
             pick(content, &["Café", "B", "C"]),
             format!("http://a.example/{seed}/{story}"),
         );
-        let date =
-            is_dated.then(|| pick(content, &["2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z"]));
+        let date = content
+            .bool()
+            .then(|| pick(content, &["2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z"]));
         let topics = &["a", "b/c", "é"][..content.usize(..=3)];
         let id = if format < 2 {
             format!("urn:x:{seed}-{story}")
@@ -94,7 +94,7 @@ fn input(seed: u64, layout: &mut Rng) -> String {
                 "priority": pick(content, &["basic", "gold"]), "extras": {"a": "1", "b": "2"}})
             }
             1 => json!({"uri": id, "pubstatus": status, "headline_a": text, "headline_b": "Other",
-                "subject": subjects, "versioncreated": date, "version": is_numbered.then(|| pick(content, &["1", "2"])),
+                "subject": subjects, "versioncreated": date, "version": content.bool().then(|| pick(content, &["1", "2"])),
                 "renditions": {"a": {"href": "http://a.example/a"}, "b": {"href": "http://a.example/b"}}}),
             2 => {
                 json!({"id": id, "title": text, "url": link, "tags": topics, "date_modified": date})

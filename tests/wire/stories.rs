@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::campaign::clocks::Clock;
 use crate::support::{Cluster, Process};
 
 fn versions(process: &Process) -> Vec<u64> {
@@ -130,7 +131,7 @@ fn an_embargo_and_a_withdrawal_are_plain_to_see() {
         "{lines:?}"
     );
     assert!(
-        lines[1].ends_with("gold   CANCELED results: Sent in error"),
+        lines[1].ends_with("gold   CANCELED results: EMBARGOED until 2099-01-31T09:00:00Z: Sent in error"),
         "{lines:?}"
     );
 }
@@ -152,4 +153,108 @@ fn a_hold_may_name_the_version_that_it_withdraws_and_outlives_retention() {
     cluster
         .run(&["pub", "--correct", "story", "--headline", "Checked"])
         .assert_told("version 2");
+}
+
+#[test]
+fn a_correction_follows_its_story_and_a_reason_goes_only_where_it_passes() {
+    let cluster = Cluster::start(1, &[]);
+    let sinks = |filter: &[&str]| {
+        [&[][..], &["--filter-at-replica"]].map(|mode| cluster.subscribe(&[filter, mode].concat()))
+    };
+    let (by_topic, by_word, other) = (
+        sinks(&["science"]),
+        sinks(&["--word=comet"]),
+        sinks(&["sport"]),
+    );
+    cluster.run(&["pub", "--id=a", "--topic=science", "--headline=Comet seen"]);
+    cluster.run(&[
+        "pub",
+        "--correct=a",
+        "--topic=accidents",
+        "--headline=Balloon seen",
+    ]);
+    by_word
+        .iter()
+        .for_each(|sink| sink.await_told(r#"changed: "a" has a version 2"#));
+    by_topic.iter().for_each(|sink| sink.await_lines(2));
+    cluster.run(&["pub", "--withhold=a", "--headline=Being checked"]);
+    for (sinks, headlines) in [
+        (
+            by_topic,
+            &["Comet seen", "Balloon seen", "Being checked"][..],
+        ),
+        (by_word, &["Comet seen", ""]),
+        (other, &[""]),
+    ] {
+        for sink in sinks {
+            sink.await_lines(headlines.len());
+            assert_eq!(sink.field("headline"), headlines);
+            assert_eq!(sink.field("status").last().unwrap(), "withheld");
+        }
+    }
+}
+
+#[test]
+fn a_corrected_story_keeps_its_numbers_through_retention_restarts_and_new_members() {
+    let mut cluster = Cluster::start(3, &["--retain-age=500ms"]);
+    let sink = cluster.subscribe(&[]);
+    cluster.publish(
+        &[],
+        ["One", "Two"].map(|headline| json!({"id": "a", "headline": headline})),
+    );
+    cluster.await_replicas("items", &[0, 0, 0]);
+    cluster.restart_all();
+    for id in 1..=3 {
+        cluster.wipe(id);
+        cluster.restart(id);
+        cluster.replicas[&id].await_told("has copied the state of");
+    }
+    cluster
+        .run(&["pub", "--correct=a", "--headline=Three"])
+        .assert_told("version 3");
+    cluster
+        .run(&["pub", "--withhold=a"])
+        .assert_told("version 4");
+    sink.await_lines(4);
+    assert_eq!(versions(&sink), [1, 2, 3, 4]);
+}
+
+#[test]
+fn an_embargo_holds_through_a_correction_and_restarts_and_then_ends_once() {
+    let mut cluster = Cluster::start(3, &[]);
+    let Some(clock) = Clock::new(cluster.path("clock"), 0) else {
+        return;
+    };
+    let cursor = cluster.path("cursor");
+    let (early, live) = (cluster.subscribe(&["--embargoed"]), cluster.subscribe(&[]));
+    cluster.subscribe(&["--durable", &cursor]).stop();
+    cluster.run(&["pub", "--id=a", "--headline=Draft", "--embargo=1h"]);
+    cluster.run(&["pub", "--correct=a", "--headline=Results"]);
+    early.await_lines(2);
+
+    // One clock that is ahead ends nothing, even the coordinator's.
+    let ahead = Clock::new(cluster.path("ahead"), 2).unwrap();
+    ahead.restart(&mut cluster, 3);
+    (1..=2).for_each(|id| clock.restart(&mut cluster, id));
+    cluster.await_status("the coordinator", |status| status["coordinator"] == 3);
+    cluster.run(&["pub", "--headline=Before"]);
+    assert_eq!(
+        cluster
+            .run(&["sub", "--json", "--all", "--idle=1s"])
+            .field("headline"),
+        ["Before"]
+    );
+
+    clock.set(2);
+    live.await_lines(2);
+    let resumed = cluster.run(&["sub", "--json", "--durable", &cursor, "--idle=2s"]);
+    for sink in [live, resumed] {
+        let mut headlines = sink.field("headline");
+        headlines.sort();
+        assert_eq!(headlines, ["Before", "Results"]);
+    }
+    assert_eq!(
+        early.field("headline"),
+        ["Draft", "Results", "Before", "Results"]
+    );
 }

@@ -6,13 +6,18 @@ use rusqlite::{Connection, Params, params};
 
 use super::StoreError;
 use super::reader::read_stored;
-use super::schema::{Head, LACKS_STORIES, PAGE_BYTES, block_key, key, seal};
+use super::schema::{Head, LACKS_STORIES, PAGE_BYTES, block_key, key, seal, unseal};
 use crate::Status;
 use crate::protocol::batch::{Batch, Fate};
 use crate::protocol::journal::Heads;
 use crate::protocol::replica::index::{Segment, SegmentHeader};
 use crate::protocol::replica::shelf::{Label, Mark, StoryChange, Write};
 use crate::protocol::story::Story;
+
+/// SQLite balances three pages at a time.
+const MARGIN_BYTES: i64 = 4 * PAGE_BYTES as i64;
+/// Of a larger row, the rest may be in pages of its own.
+const LEAST_IN_PAGE: i64 = 2000;
 
 pub(super) fn apply(transaction: &Connection, write: &Write) -> Result<(), StoreError> {
     match write {
@@ -82,12 +87,8 @@ fn insert(transaction: &Connection, label: &Label, batch: &Batch) -> rusqlite::R
     }
 }
 
-fn trim(transaction: &Connection, mark: &Mark, floors: &Heads) -> rusqlite::Result<()> {
-    execute(
-        transaction,
-        "DELETE FROM batches WHERE row <= ?",
-        [key(mark.row)],
-    )?;
+fn trim(transaction: &Connection, mark: &Mark, floors: &Heads) -> Result<(), StoreError> {
+    remove_rows(transaction, mark.row)?;
     execute(
         transaction,
         "DELETE FROM versions WHERE row <= ?",
@@ -104,13 +105,40 @@ fn trim(transaction: &Connection, mark: &Mark, floors: &Heads) -> rusqlite::Resu
         [block_key(mark.row + 1, 0)],
     )?;
     execute(transaction, "UPDATE trimmed SET mark = ?", [seal(mark)])?;
-    floors.iter().try_for_each(|floor| {
+    for floor in floors.iter() {
         execute(
             transaction,
             "INSERT OR REPLACE INTO floors VALUES (?, ?)",
             params![key(floor.journal.0), seal(&floor)],
-        )
-    })
+        )?;
+    }
+    Ok(())
+}
+
+/// A deletion makes SQLite move the rows of the next pages, and it may leave copies of their text
+/// behind. So the text is zeroed in place, and a row is deleted only once zeroed rows surround it.
+fn remove_rows(transaction: &Connection, through: u64) -> Result<(), StoreError> {
+    let trimmed: Mark = transaction
+        .query_row_and_then("SELECT mark FROM trimmed", [], |row| unseal(row, "mark"))?;
+    let zero = "UPDATE batches SET records = zeroblob(length(records)) WHERE row > ? AND row <= ?";
+    execute(transaction, zero, [key(trimmed.row), key(through)])?;
+    let mut newest_first = transaction.prepare_cached(
+        "SELECT row, length(head) + length(records) FROM batches WHERE row <= ? ORDER BY row DESC",
+    )?;
+    let (mut rows, mut margin) = (newest_first.query([key(through)])?, 0);
+    while let Some(row) = rows.next()? {
+        if margin >= MARGIN_BYTES {
+            let last: i64 = row.get(0)?;
+            drop(rows);
+            return Ok(execute(
+                transaction,
+                "DELETE FROM batches WHERE row <= ?",
+                [last],
+            )?);
+        }
+        margin += row.get::<_, i64>(1)?.min(LEAST_IN_PAGE);
+    }
+    Ok(())
 }
 
 fn insert_segment(transaction: &Connection, segment: &Segment) -> rusqlite::Result<()> {

@@ -117,9 +117,9 @@ impl Reader {
 
         let mut heads = floors.clone();
         let mut below = Some(i64::MAX);
-        let newest = "WHERE journal <= ? ORDER BY journal DESC, last DESC";
+        let newest = "INDEXED BY by_position WHERE journal <= ? AND row > ? ORDER BY journal DESC, last DESC";
         while let Some(limit) = below
-            && let Some(label) = self.label(newest, [limit])?
+            && let Some(label) = self.label(newest, [limit, key(trimmed.row)])?
         {
             heads.raise(label.journal, label.last);
             below = key(label.journal.0).min(limit).checked_sub(1);

@@ -131,7 +131,9 @@ fn an_embargo_and_a_withdrawal_are_plain_to_see() {
         "{lines:?}"
     );
     assert!(
-        lines[1].ends_with("gold   CANCELED results: EMBARGOED until 2099-01-31T09:00:00Z: Sent in error"),
+        lines[1].ends_with(
+            "gold   CANCELED results: EMBARGOED until 2099-01-31T09:00:00Z: Sent in error"
+        ),
         "{lines:?}"
     );
 }

@@ -1,0 +1,57 @@
+//! SQLite moves rows between pages as retention deletes others. No copy may outlive its row.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::sync::Arc;
+
+use super::{folder, row};
+use crate::protocol::batch::Batch;
+use crate::protocol::journal::Heads;
+use crate::protocol::replica::shelf::Write;
+use crate::store::{FILE, changes, schema};
+
+#[test]
+fn no_text_of_a_trimmed_row_stays_in_the_file() {
+    for seed in 0..4 {
+        let (folder, mut rng) = (folder(), fastrand::Rng::with_seed(seed));
+        let file = folder.path().join(FILE);
+        let connection = schema::open_for_writing(&file).unwrap();
+        let (mut trimmed, mut end) = (0, 0);
+        for _ in 0..60 {
+            for _ in 0..rng.u64(1..40) {
+                end += 1;
+                let (label, batch) = row(end);
+                let records = format!("\x01{end:07}")
+                    .repeat(rng.usize(1..100 << seed))
+                    .into();
+                let batch = Arc::new(Batch {
+                    records,
+                    ..Batch::clone(&batch)
+                });
+                changes::apply(&connection, &Write::Row(label, batch, Vec::new())).unwrap();
+            }
+            trimmed = (trimmed + rng.u64(1..40)).min(end.saturating_sub(100));
+            changes::apply(
+                &connection,
+                &Write::Trim(row(trimmed).0.mark, Heads::default()),
+            )
+            .unwrap();
+            connection
+                .execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+                .unwrap();
+            let bytes = fs::read(&file).unwrap();
+            let numbers = bytes
+                .split(|&byte| byte == 1)
+                .filter_map(|text| str::from_utf8(text.get(..7)?).ok()?.parse().ok());
+            assert_eq!(
+                BTreeSet::<u64>::from_iter(numbers),
+                (trimmed + 1..=end).collect(),
+                "seed {seed}"
+            );
+        }
+        let rows: i64 = connection
+            .query_row("SELECT count(*) FROM batches", [], |row| row.get(0))
+            .unwrap();
+        assert!(rows < (end - trimmed) as i64 + 200, "{rows}");
+    }
+}

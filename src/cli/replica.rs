@@ -85,6 +85,7 @@ impl Arguments {
                 id,
                 members,
                 algorithm: self.election,
+                clock_step_wait: crate::protocol::replica::clock_guard::STEP_WAIT,
                 retention,
             });
         };

@@ -386,6 +386,7 @@ fn an_older_stray_replica_gives_way_to_a_working_domain() {
         members: vec![9],
         algorithm: Algorithm::Bully,
         retention: KEEP_ALL,
+        clock_step_wait: std::time::Duration::ZERO,
     };
     let stray = world.add(Role::Replica(alone), &[0]);
     world.nodes[stray].stray = true;

@@ -99,6 +99,7 @@ impl World {
             members: members.clone(),
             algorithm,
             retention,
+            clock_step_wait: Duration::from_secs(1),
         };
         let replicas: Vec<_> = (1..=size)
             .map(|id| self.add(Role::Replica(config(id)), &[domain]))

@@ -86,6 +86,26 @@ fn a_released_store_knows_its_stories_after_the_migration() {
         .assert_told("version 3");
 }
 
+#[test]
+fn a_feed_s_story_keeps_its_released_id_and_so_its_hold() {
+    let mut cluster = stopped_on_released_store(&[]);
+    cluster.restart_all();
+    let feed = fs::read_to_string(fixture("../feed.xml")).unwrap();
+    let publish = |feed: String| cluster.spawn(&["pub", "--json"]).feed(feed);
+    let headline = || cluster.run(&["get", "--json", "17"]).field("headline");
+
+    publish(feed.replace("tables change", "tables changed")).exits(0);
+    assert_eq!(headline(), ["Tide tables changed"]);
+    let other = feed.replace("Harbour Post", "Valley Post");
+    publish(other.replace("harbour.", "valley.")).exits(0);
+    assert_eq!(headline(), ["Tide tables changed"]);
+
+    cluster.run(&["pub", "--withhold=17"]);
+    publish(feed.replace("tables change", "tables again"))
+        .exits(1)
+        .assert_told("held by an editor");
+}
+
 #[track_caller]
 fn assert_migrated(cluster: &Cluster) {
     let headlines = cluster

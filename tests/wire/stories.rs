@@ -260,3 +260,25 @@ fn an_embargo_holds_through_a_correction_and_restarts_and_then_ends_once() {
         ["Draft", "Results", "Before", "Results"]
     );
 }
+
+#[test]
+fn an_agency_undoes_nothing_that_a_desk_did_and_its_kill_after_a_hold_has_no_headline() {
+    let cluster = Cluster::start(1, &[]);
+    let send = |version: &str, status: &str, headline: &str| {
+        let document =
+            json!({"uri": "urn:a", "version": version, "pubstatus": status, "headline": headline});
+        cluster.spawn(&["pub"]).feed(format!("{document}\n"))
+    };
+    let latest = || cluster.run(&["get", "--json", "urn:a"]).json().remove(0);
+    send("1", "usable", "Six dead").exits(0);
+    cluster.run(&["pub", "--correct=urn:a", "--headline=Five dead"]);
+    send("1", "usable", "Six dead.").exits(0);
+    assert_eq!(latest()["headline"], "Five dead");
+
+    send("2", "withheld", "").exits(0);
+    cluster.run(&["pub", "--withhold=urn:a"]);
+    send("3", "usable", "Six dead").exits(1);
+    send("4", "canceled", "Six dead").exits(0);
+    assert_eq!(latest()["status"], "canceled");
+    assert!(!latest().to_string().contains("dead"));
+}

@@ -61,7 +61,7 @@ impl Admission<'_> {
             digest,
             origin: origin(self.session, number, digest),
         };
-        let verdict = submitted.judge(self.now, log, known.as_ref())?;
+        let verdict = submitted.judge(log, known.as_ref())?;
         let (version, serial, signer) = match self.authorize(&record, story, verdict) {
             (Verdict::New { number, serial }, signer) => (number, serial, signer),
             (Verdict::Held { version, own }, _) => return Ok(Admitted::Held { version, own }),
@@ -192,12 +192,15 @@ fn inherit(log: &Log, record: &mut Record, story: &Story) -> Result<(), Damage> 
         record.embargoed = record.embargoed.or(story.embargo);
     }
     // An agency's kill often repeats the headline that is to be erased.
-    if record.status == Status::Canceled
-        && story.latest.status == Status::Usable
-        && Record::decode(&log.latest_record(story)?)
-            .is_ok_and(|last| last.headline == record.headline)
-    {
-        record.headline.clear();
+    if record.status == Status::Canceled {
+        let may_repeat = match story.latest.status {
+            Status::Usable => Record::decode(&log.latest_record(story)?)
+                .is_ok_and(|last| last.headline == record.headline),
+            _ => record.is_from_feed(),
+        };
+        if may_repeat {
+            record.headline.clear();
+        }
     }
     Ok(())
 }

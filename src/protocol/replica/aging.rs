@@ -3,7 +3,7 @@
 //! It starts at the wall clock's reading when a store is made, and never reads that again. So no
 //! step of any clock ages anything, and neither does time in which the replica did not run.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::protocol::time::{Moment, Now, WallTime};
 
@@ -35,6 +35,14 @@ impl AgeClock {
         let last = self.ticked_at.replace(now.steady).unwrap_or(now.steady);
         self.elapsed += now.since(last).min(MAX_STEP);
         self.origin.get_or_insert(now.wall).plus(self.elapsed)
+    }
+
+    /// How long ago it showed `reading`.
+    pub(super) fn age_of(&self, reading: WallTime) -> Duration {
+        let latest = self.origin.unwrap_or(reading).plus(self.elapsed);
+        SystemTime::from(latest)
+            .duration_since(reading.into())
+            .unwrap_or_default()
     }
 
     /// True often enough that restarts stretch a retention of `age` by little.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::admission::{Admission, Admitted};
+use super::former_ids::restore_id;
 use super::log::Log;
 use super::shelf::Damage;
 use super::trust::{SourceList, Standing};
@@ -21,7 +22,7 @@ use bytes::Bytes;
 /// A session that has been through more journals than this starts its list afresh.
 const MAX_REPEATED: usize = 16;
 /// A clock that steps back by less is waited for.
-const CLOCK_TOLERANCE: Duration = Duration::from_secs(10);
+pub(super) const CLOCK_TOLERANCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub(super) struct Author {
@@ -107,7 +108,8 @@ impl Author {
             let admitted = match (&admission, Record::decode(bytes)) {
                 (Err(reason), _) => Admitted::Refused(reason.clone()),
                 (_, Err(error)) => Admitted::Refused(format!("it is unreadable: {error}")),
-                (Ok(admission), Ok(record)) => {
+                (Ok(admission), Ok(mut record)) => {
+                    restore_id(now.wall, log, &mut record)?;
                     // An item is judged by the log, which must hold the version before it.
                     let story = record.story();
                     if draft.iter().any(|(entry, _)| entry.story == story) {

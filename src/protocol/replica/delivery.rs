@@ -102,7 +102,7 @@ impl Delivery {
         if let Some(search) = self.searches.iter_mut().find(|search| search.sink == sink) {
             search.asked_at = now.steady;
         } else if locate.last == 0 || self.searches.len() < MAX_SEARCHES {
-            let (asked_at, locating) = (now.steady, Locating::new(log, locate)?);
+            let (asked_at, locating) = (now.steady, Locating::new(now, log, locate)?);
             self.search(
                 now,
                 log,

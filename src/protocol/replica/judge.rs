@@ -5,10 +5,12 @@ use super::shelf::Damage;
 use super::stories::Known;
 use crate::Status;
 use crate::protocol::batch::FINAL_VERSION;
-use crate::protocol::publish_options::{FORCE, FORMER_ID, IF_VERSION};
-use crate::protocol::record::{Record, story_key};
+use crate::protocol::publish_options::{FORCE, IF_VERSION};
+use crate::protocol::record::Record;
 use crate::protocol::story::{Numbered, Story, Upstream, Version};
-use crate::protocol::time::WallTime;
+
+const UNKNOWN: &str =
+    "is unknown to the wire; check the id, or force it if the story is elsewhere or has aged out";
 
 #[derive(Debug)]
 pub(super) enum Verdict {
@@ -32,14 +34,9 @@ pub(super) struct Submitted<'a> {
 }
 
 impl Submitted<'_> {
-    pub(super) fn judge(
-        &self,
-        now: WallTime,
-        log: &Log,
-        known: Option<&Known>,
-    ) -> Result<Verdict, Damage> {
+    pub(super) fn judge(&self, log: &Log, known: Option<&Known>) -> Result<Verdict, Damage> {
         let Some(known) = known else {
-            return self.judge_first(now, log);
+            return Ok(self.judge_first());
         };
         let (record, story) = (self.record, &*known.story);
         let alike = log.versions(known, Some(self.digest))?;
@@ -74,31 +71,24 @@ impl Submitted<'_> {
         Ok(self.number(story))
     }
 
-    fn judge_first(&self, now: WallTime, log: &Log) -> Result<Verdict, Damage> {
+    fn judge_first(&self) -> Verdict {
         let record = self.record;
-        if let Some(former) = record.field(FORMER_ID)
-            && let Some(known) = log.story(now, story_key(former))?
-            && let Some(version) = self.stored_as_version_1(log, &known)?
-        {
-            return Ok(Verdict::Held {
-                version,
-                own: false,
-            });
-        }
         let needs_story =
             record.revises || record.status != Status::Usable || record.has(IF_VERSION);
         let first = |number| Verdict::New {
             number,
             serial: number,
         };
-        Ok(match record.version {
+        match record.version {
             FINAL_VERSION => self.out_of_versions(),
-            0 if needs_story && !record.has(FORCE) && !record.is_from_feed() => self.refuse(
-                "is unknown to the wire; check the id, or force it if the story is elsewhere or has aged out",
-            ),
+            0 if needs_story && !record.has(FORCE) && !record.is_from_feed() => {
+                self.refuse(UNKNOWN)
+            }
             // The version that it corrects may yet come, and sinks may have had it.
-            0 if record.revises && record.status == Status::Usable => first(2), 0 => first(1), stated => first(stated),
-        })
+            0 if record.revises && record.status == Status::Usable => first(2),
+            0 => first(1),
+            stated => first(stated),
+        }
     }
 
     /// The version that makes this one needless: one with its content, or a later word from upstream.
@@ -110,6 +100,14 @@ impl Submitted<'_> {
                 .find(|version| version.is_known_as(record.version))
                 .copied();
         }
+        // An editor's hold outlasts a feed's, though they look alike.
+        if record.status == Status::Withheld
+            && !record.is_from_feed()
+            && story.is_from_feed
+            && story.latest.status == Status::Withheld
+        {
+            return None;
+        }
         if self.digest == story.latest.digest {
             return Some(story.latest);
         }
@@ -117,7 +115,14 @@ impl Submitted<'_> {
         if let Some((own, last)) = Upstream::of(record, self.digest).zip(story.upstream.as_ref())
             && record.status != Status::Canceled
         {
-            if own.compare(last).is_lt() || own.digest == last.digest {
+            // The revision that a desk corrected, whatever else the agency's copy now says.
+            let is_corrected = !story.is_from_feed
+                && record.is_from_feed()
+                && record.status == Status::Usable
+                && own.revision.is_some()
+                && own.revision == last.revision
+                && own.compare(last).is_eq();
+            if own.compare(last).is_lt() || own.digest == last.digest || is_corrected {
                 return Some(story.latest);
             }
             is_deliberate |= own.compare(last).is_gt();

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::author::CLOCK_TOLERANCE;
 use super::log::Log;
 use super::selection::is_under_embargo;
 use super::shelf::Damage;
@@ -21,6 +22,7 @@ const TWIN_MEMORY: usize = 65_536;
 /// Walks back from the heads, newest first.
 #[derive(Debug)]
 pub(super) struct Locating {
+    started: WallTime,
     matcher: Matcher,
     wanted: u32,
     found: u64,
@@ -31,8 +33,9 @@ pub(super) struct Locating {
 }
 
 impl Locating {
-    pub(super) fn new(log: &Log, locate: &Locate) -> Result<Self, Damage> {
+    pub(super) fn new(now: Now, log: &Log, locate: &Locate) -> Result<Self, Damage> {
         let mut locating = Self {
+            started: now.wall,
             matcher: Matcher::new(&locate.filter),
             wanted: locate.last,
             found: 0,
@@ -53,7 +56,12 @@ impl Locating {
         self.cursor.remove(position.journal);
         self.cursor.raise(position.journal, position.index);
         if self.wanted > 0 && !log.floors.holds(position) {
-            let newest = log.find(position)?.stored_at;
+            let label = log.find(position)?;
+            // A time yet to come is from a clock that was ahead.
+            let newest = match label.stored_at > self.started.plus(CLOCK_TOLERANCE) {
+                true => self.started.minus(log.clock.age_of(label.kept_at)),
+                false => label.stored_at,
+            };
             self.frontier.insert((newest, position.journal));
         }
         Ok(())

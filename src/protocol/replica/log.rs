@@ -40,7 +40,7 @@ pub(crate) struct Log {
     pub(super) heads: Heads,
     pub(super) durable: Heads,
     pub(super) floors: Heads,
-    clock: AgeClock,
+    pub(super) clock: AgeClock,
     trimmed: Mark,
     /// The row after `trimmed`, once read, so that waiting for its time to come needs no disk.
     oldest: Option<Label>,

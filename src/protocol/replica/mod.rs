@@ -4,8 +4,10 @@ mod admission;
 mod aging;
 mod author;
 mod balance;
+pub(crate) mod clock_guard;
 mod copies;
 mod delivery;
+mod former_ids;
 pub(crate) mod index;
 mod ingest;
 mod judge;
@@ -55,6 +57,8 @@ pub(crate) struct Config {
     pub(crate) members: Vec<ReplicaId>,
     pub(crate) algorithm: Algorithm,
     pub(crate) retention: Retention,
+    /// `STEP_WAIT`, but for the simulator.
+    pub(crate) clock_step_wait: Duration,
 }
 
 /// Why the replica cannot go on.
@@ -329,10 +333,13 @@ impl Replica {
             let fit = self.fit_replicas(now);
             self.balance.rebalance(now, &fit, &mut self.out);
         }
+        self.peers.own_clock.tick(now);
         if now.steady >= self.next_clock && self.peers.exist() {
             self.next_clock = now.steady + CLOCK_PERIOD;
-            self.out
-                .send(Channel::Copies(self.config.id), Message::Clock(now.wall));
+            self.out.send(
+                Channel::Copies(self.config.id),
+                Message::Clock(self.peers.own_clock.read(now)),
+            );
         }
         self.reissue(now)?;
         self.copies.compare(now, &self.log, &self.peers);

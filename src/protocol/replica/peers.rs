@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Config;
+use super::clock_guard::ClockGuard;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::journal::{Heads, JournalId, Position};
 use crate::protocol::message::{Beacon, MAX_MEMBERS, Stored};
@@ -26,6 +27,7 @@ pub(super) struct Peers {
     pub(super) roster: Roster,
     /// What peers reported since their last beacon.
     reported: BTreeMap<ReplicaId, Stored>,
+    pub(super) own_clock: ClockGuard,
     /// What each peer's wall clock last read, and when.
     pub(super) clocks: BTreeMap<ReplicaId, (WallTime, Moment)>,
     /// Replicas that cannot share a domain with us, by incarnation.
@@ -46,6 +48,7 @@ impl Peers {
             members: config.members.clone(),
             roster: Roster::new(now, PEER_PATIENCE),
             reported: BTreeMap::new(),
+            own_clock: ClockGuard::new(now, config.clock_step_wait),
             clocks: BTreeMap::new(),
             disputes: BTreeMap::new(),
         }
@@ -144,7 +147,10 @@ impl Peers {
             .clocks
             .values()
             .filter(|(_, at)| now.since(*at) <= 4 * CLOCK_PERIOD);
-        let mut times: Vec<_> = fresh.map(|(wall, _)| *wall).chain([now.wall]).collect();
+        let mut times: Vec<_> = fresh
+            .map(|(wall, _)| *wall)
+            .chain([self.own_clock.read(now)])
+            .collect();
         times.sort_unstable();
         let majority = times.iter().nth_back(majority_of(&self.members) - 1);
         majority.copied().unwrap_or(WallTime::EARLIEST)

@@ -14,6 +14,7 @@ use super::log::Log;
 use super::shelf::{Damage, StoryChange, Synced, Write};
 use crate::protocol::batch::{Batch, Entry};
 use crate::protocol::bloom::Bloom;
+use crate::protocol::journal::Position;
 use crate::protocol::record::Record;
 use crate::protocol::story::{Story, Version};
 use crate::protocol::time::WallTime;
@@ -162,9 +163,15 @@ impl Log {
 
     /// The record of the latest version. It is empty if that is gone.
     pub(super) fn latest_record(&self, story: &Story) -> Result<Bytes, Damage> {
-        let position = story.latest.position;
-        if !story.record.is_empty() || self.floors.holds(position) || !self.heads.holds(position) {
-            return Ok(story.record.clone());
+        match story.record.is_empty() {
+            true => self.record_at(story.latest.position),
+            false => Ok(story.record.clone()),
+        }
+    }
+
+    pub(super) fn record_at(&self, position: Position) -> Result<Bytes, Damage> {
+        if self.floors.holds(position) || !self.heads.holds(position) {
+            return Ok(Bytes::new());
         }
         let batch = self.load(&self.find(position)?)?;
         let found = batch

@@ -10,7 +10,7 @@ use super::given::Given;
 use super::verdict::{Judge, Verdict};
 use crate::budget::{Budget, Hold, Standing};
 use crate::news::filter::Matcher;
-use crate::protocol::batch::{Batch, Entry};
+use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::journal::Position;
 use crate::protocol::lanes::Turns;
 use crate::protocol::recent::Recent;
@@ -316,7 +316,9 @@ impl Inbox {
             _ => return self.take_skipped().map_or(Step::Again, Step::Emit),
         };
         self.cursor.heads.raise(batch.journal, entry.index);
-        self.cursor.note_rank(entry, false);
+        // Another replica may have a copy that it does not yet know to be out of date.
+        let is_outdated = matches!(entry.fate, Fate::Withdrawn | Fate::Superseded);
+        self.cursor.note_rank(entry, is_outdated);
         if let Some(front) = self.lanes[lane].queue.front_mut() {
             front.entry += 1;
             front.offset += record.len();

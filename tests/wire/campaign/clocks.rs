@@ -154,3 +154,22 @@ fn skew_and_its_correction_break_no_promise() {
     assert!(started.elapsed() < WITHIN_THE_LEASE);
     world.finish();
 }
+
+#[test]
+fn a_step_of_the_clock_ends_no_embargo_and_reorders_nothing() {
+    let mut cluster = Cluster::stopped(1, &[]);
+    let Some(clock) = Clock::new(cluster.path("clock"), 0) else {
+        return;
+    };
+    clock.restart(&mut cluster, 1);
+    cluster.run(&["pub", "--headline=secret", "--embargo=2d"]);
+    for (hours, way, headline) in [(8 * 24, "ahead", "during"), (0, "back", "after")] {
+        clock.set(hours);
+        cluster.replicas[&1].await_told_times(&format!("stepped {way}"), 1);
+        cluster.run(&["pub", "--headline", headline]);
+    }
+    let read = |start: &str| cluster.run(&["sub", start, "--idle=1s"]).lines().concat();
+    let (all, last) = (read("--all"), read("--last=1"));
+    assert!(all.contains("during") && !all.contains("secret"), "{all}");
+    assert!(last.contains("after") && !last.contains("during"), "{last}");
+}

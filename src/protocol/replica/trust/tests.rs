@@ -43,6 +43,7 @@ impl Bench {
             id: 1,
             members: vec![1],
             algorithm: Algorithm::default(),
+            clock_step_wait: std::time::Duration::ZERO,
             retention: Retention {
                 age: Duration::from_secs(86_400),
                 bytes: u64::MAX,

@@ -1,0 +1,71 @@
+//! The wall clock as embargoes read it: a step forward is believed only once it has lasted.
+
+use std::time::Duration;
+
+use crate::protocol::time::{Now, WallTime};
+
+/// Time for a wrong clock to be set right. After a real step, embargoes end at most this late.
+pub(crate) const STEP_WAIT: Duration = Duration::from_secs(600);
+/// A smaller change between two ticks is drift.
+const TOLERANCE: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub(super) struct ClockGuard {
+    wait: Duration,
+    /// The last reading that was believed.
+    trusted: Now,
+}
+
+impl ClockGuard {
+    pub(super) fn new(now: Now, wait: Duration) -> Self {
+        Self { wait, trusted: now }
+    }
+
+    fn expected(&self, now: Now) -> WallTime {
+        self.trusted.wall.plus(now.since(self.trusted.steady))
+    }
+
+    /// A step back must last too, or its correction would count as a step forward.
+    pub(super) fn tick(&mut self, now: Now) {
+        let expected = self.expected(now);
+        let is_steady = (expected.minus(TOLERANCE)..=expected.plus(TOLERANCE)).contains(&now.wall);
+        if is_steady || now.since(self.trusted.steady) >= self.wait {
+            self.trusted = now;
+        }
+    }
+
+    pub(super) fn read(&self, now: Now) -> WallTime {
+        match self.expected(now) {
+            expected if now.wall > expected.plus(TOLERANCE) => expected,
+            _ => now.wall,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::time::Moment;
+
+    #[test]
+    fn a_step_forward_counts_once_it_has_lasted_and_a_step_back_at_once() {
+        let wall = |seconds| WallTime(0).plus(Duration::from_secs(seconds));
+        let at = |steady, seconds| Now {
+            steady: Moment::ZERO + Duration::from_secs(steady),
+            wall: wall(seconds),
+        };
+        let mut guard = ClockGuard::new(at(0, 5000), STEP_WAIT);
+        for (steady, shown, read) in [
+            (1, 9001, 5001),
+            (2, 5002, 5002),
+            (3, 1003, 1003),
+            (4, 5004, 5004),
+            (5, 9005, 5005),
+            (603, 9603, 5603),
+            (604, 9604, 9604),
+        ] {
+            guard.tick(at(steady, shown));
+            assert_eq!(guard.read(at(steady, shown)), wall(read), "at {steady} s");
+        }
+    }
+}

@@ -110,12 +110,15 @@ impl Inventor {
                 request: self.small(),
                 after: self.number(),
             }),
-            27 => Message::PulledStories(PulledStories {
-                request: self.small(),
-                through: self.number(),
-                more: self.rng.bool(),
-                stories: self.few(Self::story),
-            }),
+            27 => {
+                let kind = self.one_of(&[Message::PulledStories, Message::OfferStories]);
+                kind(PulledStories {
+                    request: self.small(),
+                    through: self.number(),
+                    more: self.rng.bool(),
+                    stories: self.few(Self::story),
+                })
+            }
             _ => Message::Took(Took {
                 request: self.small(),
                 heads: self.heads(),

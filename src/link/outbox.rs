@@ -47,8 +47,11 @@ impl Label {
             Some(Message::Orphaned(session)) => ((*session, 0), (replica, 0)),
             Some(Message::Pull(pull) | Message::PullEmbargoed(pull)) => request(pull.request),
             Some(Message::Offer(offer)) => request(offer.request),
+            Some(Message::PullStories(pull)) => request(pull.request),
+            Some(Message::OfferStories(page)) => request(page.request),
             // A late reply of one replica must not displace that of the next.
             Some(Message::Pulled(reply)) => ((replica, 0), (reply.request.into(), 0)),
+            Some(Message::PulledStories(page)) => ((replica, 0), (page.request.into(), 0)),
             Some(Message::Took(took)) => ((replica, 0), (took.request.into(), 0)),
             // A node fetches one item, from any replica.
             Some(Message::Fetched(_)) => ((0, 0), (0, 0)),

@@ -69,9 +69,11 @@ pub(crate) enum Message {
     Found(Found),
     /// To the peers: the sender's wall clock. An embargo ends by the clocks of a majority.
     Clock(WallTime),
-    /// To a peer, after a gap: what became of the stories that were corrected or withdrawn?
+    /// From a peer or a relay that has met a gap: what became of the stories that were corrected or withdrawn?
     PullStories(PullStories),
     PulledStories(PulledStories),
+    /// From a relay, before a gap: the stories of another domain. `Took` answers it.
+    OfferStories(PulledStories),
 }
 
 /// A replica's sign of life, ten times a second.
@@ -346,7 +348,9 @@ impl Message {
             | Self::Located(Located { cursor: heads, .. }) => heads.is_sound(),
             Self::Copy(batch) | Self::Live(batch) | Self::Fetched(batch) => batch.is_sound(),
             Self::Found(found) => found.latest.iter().all(|batch| batch.is_sound()),
-            Self::PulledStories(reply) => reply.stories.iter().all(Story::is_sound),
+            Self::PulledStories(reply) | Self::OfferStories(reply) => {
+                reply.stories.iter().all(Story::is_sound)
+            }
             Self::Find(_) | Self::Clock(_) | Self::PullStories(_) => true,
             Self::Pull(pull) | Self::PullEmbargoed(pull) => {
                 pull.cursor.is_sound() && pull.selection.iter().all(|s| sound(&s.filter))
@@ -367,7 +371,7 @@ impl Message {
     pub(crate) fn priority(&self) -> Option<Priority> {
         match self {
             Self::Submit(submit) => Some(submit.priority),
-            Self::PulledStories(_) => Some(Priority::Basic),
+            Self::PulledStories(_) | Self::OfferStories(_) => Some(Priority::Basic),
             Self::Found(found) => found.latest.as_ref().map(|batch| batch.journal.priority()),
             Self::Copy(batch) | Self::Live(batch) | Self::Fetched(batch) => {
                 Some(batch.journal.priority())
@@ -387,7 +391,9 @@ impl Message {
                 beacon.heads.len() * 16 + beacon.troubles.iter().map(String::len).sum::<usize>()
             }
             Self::Submit(submit) => submit.weight(),
-            Self::PulledStories(reply) => reply.stories.iter().map(Story::weight).sum(),
+            Self::PulledStories(reply) | Self::OfferStories(reply) => {
+                reply.stories.iter().map(Story::weight).sum()
+            }
             Self::Acked(acked) => (acked.after.len() + acked.outcomes.len()) * 16,
             Self::Copy(batch) | Self::Live(batch) | Self::Fetched(batch) => batch.weight(),
             Self::Pulled(pulled) | Self::Offer(pulled) => {

@@ -32,5 +32,6 @@ pub(crate) mod source;
 pub(crate) mod stash;
 pub(crate) mod story;
 mod story_order;
+mod story_transfer;
 pub(crate) mod survey;
 pub(crate) mod time;

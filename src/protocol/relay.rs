@@ -11,10 +11,11 @@ use super::contacts::{Contacts, Fitness, Obstacle};
 use super::gaps::Gaps;
 use super::journal::{Heads, Position};
 use super::machine::{Effect, Machine, Side};
-use super::message::{Message, Pull, Pulled, RelayBeacon, Took};
+use super::message::{Message, Pull, PullStories, Pulled, PulledStories, RelayBeacon, Took};
 use super::puller::Puller;
 use super::reach::{LinkState, Reach};
 use super::roster::Seen;
+use super::story_transfer::StoryTransfer;
 use super::time::{BEACON_PERIOD, Moment, Now};
 
 /// The far replica took nothing: its disk is busy.
@@ -36,6 +37,7 @@ struct End {
     source: Option<ReplicaId>,
     /// Those of the other side, in what this one lacks.
     gaps: Gaps,
+    stories: StoryTransfer,
     /// What the replica holds, by its last `Took` and what it has served since.
     held: Heads,
     offers: Puller,
@@ -71,6 +73,7 @@ impl Relay {
             replica: None,
             source: None,
             gaps: Gaps::default(),
+            stories: StoryTransfer::default(),
             held: Heads::default(),
             offers: Puller::new(rng.u32(..)),
             pulls: Puller::new(rng.u32(..)),
@@ -124,6 +127,7 @@ impl Relay {
         let (full, lacking) = end.offered;
         if end.offers.answered(now, took.request, full) {
             let taken = end.held.lacks(&took.heads).min(lacking);
+            end.stories.taken();
             end.copied += taken;
             end.held = took.heads.clone();
             let refused = lacking > 0 && taken == 0;
@@ -145,9 +149,10 @@ impl Relay {
                 continue;
             }
             if batch.lost
-                && !to
+                && !(to
                     .gaps
                     .accept(now, &from.contacts.roster, &held, source, batch)
+                    && to.stories.admits_gap(now))
             {
                 declined = true;
             } else {
@@ -155,9 +160,25 @@ impl Relay {
                 lacking.push(Arc::clone(batch));
             }
         }
+        to.stories.end_reply();
         match declined && lacking.is_empty() {
             true => to.pull_at = Some(now.steady + BACK_OFF),
             false => to.offer(now, lacking, reply.more),
+        }
+    }
+
+    fn hear_stories(&mut self, now: Now, side: Side, page: &PulledStories) {
+        let to = &mut self.ends[1 - side];
+        if to.pulls.answered(now, page.request, false)
+            && let Some(replica) = to.replica
+        {
+            to.offered = (false, 0);
+            to.stories.offer(Some((page.through, page.more)));
+            let offer = PulledStories {
+                request: to.offers.start(now, false),
+                ..page.clone()
+            };
+            to.contacts.out.ask(replica, Message::OfferStories(offer));
         }
     }
 
@@ -201,6 +222,8 @@ impl Relay {
     fn copy_into(&mut self, now: Now, side: Side) {
         let (to, from) = self.ends_towards(side);
         let Some(source) = from.source else { return };
+        to.stories
+            .follow([from.run_of(now, from.source), to.run_of(now, to.replica)]);
         to.offers.expire(now);
         to.pulls.expire(now);
         if !to.offers.is_idle() || !to.pulls.is_idle() {
@@ -209,6 +232,11 @@ impl Relay {
         if to.pull_at.is_none() {
             to.offer(now, Vec::new(), false);
         } else if to.pull_at.take_if(|at| *at <= now.steady).is_some() {
+            if let Some(after) = to.stories.take_request() {
+                let request = to.pulls.start(now, false);
+                let pull = Message::PullStories(PullStories { request, after });
+                return from.contacts.out.ask(source, pull);
+            }
             let pull = Pull {
                 request: to.pulls.start(now, true),
                 budget: to.pulls.budget().min(to.offers.budget()),
@@ -259,10 +287,16 @@ impl Relay {
 }
 
 impl End {
+    fn run_of(&self, now: Now, replica: Option<ReplicaId>) -> Option<(ReplicaId, u64)> {
+        let beacon = &self.contacts.roster.get(now, replica?)?.beacon;
+        Some((beacon.id, beacon.incarnation))
+    }
+
     fn offer(&mut self, now: Now, batches: Vec<Arc<Batch>>, more: bool) {
         let Some(replica) = self.replica else { return };
         let ends = batches.iter().map(|batch| batch.end()).collect();
         self.offered = (more, self.held.lacks(&ends));
+        self.stories.offer(None);
         let request = self.offers.start(now, false);
         let offer = Pulled {
             request,
@@ -284,6 +318,9 @@ impl Machine for Relay {
             Message::Took(took) if sender(replica).is_some() => self.hear_took(now, side, took),
             Message::Pulled(reply) if let Some(source) = sender(source) => {
                 self.hear_pulled(now, side, source, reply)
+            }
+            Message::PulledStories(page) if sender(source).is_some() => {
+                self.hear_stories(now, side, page)
             }
             Message::RelayBeacon(rival)
                 if rival.id < self.id && rival.connected && self.rivals.len() < MAX_RIVALS =>

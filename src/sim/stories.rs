@@ -221,14 +221,18 @@ impl History {
     pub(super) fn last_words(&self, heads: &Heads) -> BTreeMap<u64, Entry> {
         let mut last_words = BTreeMap::new();
         for &story in self.stories.keys() {
-            let stored = self
-                .entries(story)
-                .filter(|&(at, _)| heads.holds(at))
-                .map(|(_, entry)| entry);
-            let Some(last) = stored
-                .clone()
-                .max_by_key(|entry| (entry.rank(), entry.version, entry.digest))
-            else {
+            let stored = self.entries(story).filter(|&(at, _)| heads.holds(at));
+            // Of one number, a reissue carries the earlier word.
+            let last = stored.clone().max_by_key(|(at, entry)| {
+                (
+                    entry.rank(),
+                    entry.version,
+                    !self.written[at].is_reissue,
+                    entry.digest,
+                )
+            });
+            let stored = stored.map(|(_, entry)| entry);
+            let Some((_, last)) = last else {
                 continue;
             };
             last_words.insert(story, last);

@@ -180,6 +180,33 @@ fn a_new_member_learns_of_stories_that_retention_has_removed() {
 }
 
 #[test]
+fn a_hold_that_aged_out_during_a_cut_still_reaches_the_other_domain() {
+    let mut world = World::new(1);
+    world.history.allows_gaps = true;
+    let brief = Retention {
+        age: ms(500),
+        ..KEEP_ALL
+    };
+    world.add_domain(1, Algorithm::Bully, brief);
+    world.add_three();
+    let relay = world.add(Role::Relay, &[0, 1]);
+    let (sink, source) = (world.listen(&[1], Start::Now), world.add_source(0));
+    world.publish_and_wait(source, story("first"));
+    world.run_until("the story to cross", |world| {
+        world.history.readers[&sink].items.len() == 1
+    });
+    world.stop(relay);
+    world.publish_and_wait(source, hold());
+    world.run_for(ms(2000));
+    world.finish();
+    let (source, feed) = (world.add_source(1), PublishOptions::new().automatic());
+    assert!(matches!(
+        outcome(&mut world, source, story("feed"), feed),
+        Outcome::Refused(_)
+    ));
+}
+
+#[test]
 fn a_story_is_found_behind_many_segments_of_the_index() {
     let mut world = World::new(1);
     world.add_domain(1, Algorithm::Bully, KEEP_ALL);

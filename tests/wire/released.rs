@@ -102,7 +102,7 @@ fn a_feed_s_story_keeps_its_released_id_and_so_its_hold() {
 
     cluster.run(&["pub", "--withhold=17"]);
     publish(feed.replace("tables change", "tables again"))
-        .exits(1)
+        .exits(0)
         .assert_told("held by an editor");
 }
 

@@ -277,7 +277,9 @@ fn an_agency_undoes_nothing_that_a_desk_did_and_its_kill_after_a_hold_has_no_hea
 
     send("2", "withheld", "").exits(0);
     cluster.run(&["pub", "--withhold=urn:a"]);
-    send("3", "usable", "Six dead").exits(1);
+    send("3", "usable", "Six dead")
+        .exits(0)
+        .assert_told("held by an editor");
     send("4", "canceled", "Six dead").exits(0);
     assert_eq!(latest()["status"], "canceled");
     assert!(!latest().to_string().contains("dead"));

@@ -271,6 +271,17 @@ impl Replica {
                 self.ingest
                     .submit(now, from, submit, backlog, &mut self.out);
             }
+            Message::PullStories(pull) if !self.story_sync.is_copying(now) => {
+                let reply = story_sync::answer(now, &self.log, &self.peers, *pull)?;
+                self.out.reply(from, Message::PulledStories(reply));
+            }
+            Message::OfferStories(page)
+                if self.is_writable() && story_sync::has_room(&self.log) =>
+            {
+                story_sync::merge(now, &mut self.log, page)?;
+                let (request, heads) = (page.request, self.log.heads.clone());
+                self.out.reply(from, Message::Took(Took { request, heads }));
+            }
             Message::Offer(offer) if self.is_foreign(offer) => self.take_offer(now, from, offer)?,
             _ => {}
         }

@@ -53,7 +53,7 @@ impl StorySync {
             self.puller.reset();
         }
         self.puller.expire(now);
-        if self.moved_at.is_none() || !self.puller.is_idle() || !log.has_room(MAX_UNSYNCED_BYTES) {
+        if self.moved_at.is_none() || !self.puller.is_idle() || !has_room(log) {
             return;
         }
         let left = peers
@@ -87,11 +87,7 @@ impl StorySync {
         if from != self.asked.0 || !self.puller.answered(now, reply.request, reply.more) {
             return Ok(());
         }
-        let mut changes = Vec::new();
-        for story in &reply.stories {
-            changes.extend(log.merge_story(now.wall, story.clone(), None)?);
-        }
-        log.writes.push(Write::Stories(changes));
+        merge(now, log, reply)?;
         self.copied.insert(from, (self.asked.1, reply.through));
         self.moved_at = Some(now.steady);
         if !reply.more {
@@ -101,8 +97,22 @@ impl StorySync {
     }
 }
 
+pub(super) fn has_room(log: &Log) -> bool {
+    log.has_room(MAX_UNSYNCED_BYTES)
+}
+
+pub(super) fn merge(now: Now, log: &mut Log, page: &PulledStories) -> Result<(), Damage> {
+    let mut changes = Vec::new();
+    for story in &page.stories {
+        changes.extend(log.merge_story(now.wall, story.clone(), None)?);
+    }
+    log.writes.push(Write::Stories(changes));
+    Ok(())
+}
+
 /// It ends before a version that no majority holds, which may yet vanish. Retention has not got
-/// that far either, so the peer gets the rest as rows.
+/// that far either, so the peer gets the rest as rows. A story that is ahead of the log came from
+/// one who had it on a majority.
 pub(super) fn answer(
     now: Now,
     log: &Log,
@@ -119,6 +129,7 @@ pub(super) fn answer(
     while !reply.more
         && let Some((change, story)) = log.shelf.story_after(reply.through)?
         && (log.floors.holds(story.latest.position)
+            || !log.heads.holds(story.latest.position)
             || peers.is_committed(now, &log.durable, story.latest.position))
     {
         bytes += story.weight();

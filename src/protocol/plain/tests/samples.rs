@@ -253,6 +253,12 @@ pub(super) fn messages() -> Vec<Message> {
             more: true,
             stories: vec![story()],
         }),
+        Message::OfferStories(PulledStories {
+            request: 1,
+            through: 2,
+            more: false,
+            stories: Vec::new(),
+        }),
     ]
 }
 

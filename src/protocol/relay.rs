@@ -15,7 +15,7 @@ use super::message::{Message, Pull, PullStories, Pulled, PulledStories, RelayBea
 use super::puller::Puller;
 use super::reach::{LinkState, Reach};
 use super::roster::Seen;
-use super::story_transfer::StoryTransfer;
+use super::story_transfer::{Run, StoryTransfer};
 use super::time::{BEACON_PERIOD, Moment, Now};
 
 /// The far replica took nothing: its disk is busy.
@@ -223,7 +223,7 @@ impl Relay {
         let (to, from) = self.ends_towards(side);
         let Some(source) = from.source else { return };
         to.stories
-            .follow([from.run_of(now, from.source), to.run_of(now, to.replica)]);
+            .follow(from.run_of(now, from.source), to.run_of(now, to.replica));
         to.offers.expire(now);
         to.pulls.expire(now);
         if !to.offers.is_idle() || !to.pulls.is_idle() {
@@ -287,7 +287,7 @@ impl Relay {
 }
 
 impl End {
-    fn run_of(&self, now: Now, replica: Option<ReplicaId>) -> Option<(ReplicaId, u64)> {
+    fn run_of(&self, now: Now, replica: Option<ReplicaId>) -> Run {
         let beacon = &self.contacts.roster.get(now, replica?)?.beacon;
         Some((beacon.id, beacon.incarnation))
     }

@@ -91,7 +91,15 @@ fn run(
                 }
             }
         }
-        writes.iter().for_each(|write| synced.add(write));
+        for write in &writes {
+            if let Write::Row(label, ..) = write {
+                assert!(
+                    synced.row == 0 || label.mark.row == synced.row + 1,
+                    "rows are numbered in order"
+                );
+            }
+            synced.add(write);
+        }
         report(DiskEvent::Synced(synced));
         recorder.record(&writes);
         if writes.iter().any(removes_text) {

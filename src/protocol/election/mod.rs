@@ -72,6 +72,10 @@ impl Seat {
     }
 
     fn follow(&mut self, now: Moment, leader: ReplicaId, epoch: u64) {
+        assert!(
+            epoch <= self.highest_epoch,
+            "the next epoch that we lead is new"
+        );
         self.coordinator = Some(leader);
         self.epoch = epoch;
         self.confirmed_at = now;

@@ -207,6 +207,8 @@ impl Ingest {
                     for batch in authored.batches.into_iter().filter(|_| peers.exist()) {
                         out.send(Channel::Copies(self.id), Message::Copy(batch));
                     }
+                    assert_eq!(authored.outcomes.len(), submit.sizes.len());
+                    assert!(submit.last() >= session.next, "a session only moves on");
                     let ack = Acked {
                         session: submit.session,
                         first: submit.first,
@@ -266,5 +268,11 @@ impl Ingest {
             }
             keep
         });
+        let mut waiting_bytes = [0; 3];
+        for session in self.sessions.values() {
+            waiting_bytes[session.priority.lane()] +=
+                session.waiting.values().map(Submit::weight).sum::<usize>();
+        }
+        assert_eq!(self.waiting_bytes, waiting_bytes);
     }
 }

@@ -113,6 +113,10 @@ impl Log {
     }
 
     pub(super) fn append(&mut self, now: Now, batch: &Arc<Batch>) -> Result<Arc<Batch>, Damage> {
+        assert!(
+            batch.is_complete() && batch.first == self.heads.get(batch.journal) + 1,
+            "a journal has no holes"
+        );
         let batch = self.censor(batch)?;
         self.end = Mark {
             row: self.end.row + 1,
@@ -168,18 +172,27 @@ impl Log {
         {
             self.durable.raise(label.journal, label.last);
             self.synced = label.mark;
+            assert!(
+                self.heads.holds(label.end()),
+                "only what was written is durable"
+            );
             if self.busy_journals.front() != Some(&label.journal) {
                 self.busy_journals.retain(|&other| other != label.journal);
                 self.busy_journals.push_front(label.journal);
                 self.busy_journals.truncate(ANNOUNCED);
             }
         }
+        self.assert_order();
         while let Some(oldest) = self.tail_order.front()
             && oldest.mark.bytes + CACHE_BYTES < self.synced.bytes
         {
             self.tail.remove(&oldest.end());
             self.tail_order.pop_front();
         }
+    }
+
+    fn assert_order(&self) {
+        assert!([self.trimmed.row, self.synced.row, self.end.row].is_sorted());
     }
 
     /// The durable heads for the next beacon.
@@ -271,6 +284,11 @@ impl Log {
             raised.raise(label.journal, label.last);
         }
         if !raised.is_empty() {
+            assert!(
+                self.durable.covers(&raised),
+                "only what is durable is trimmed"
+            );
+            self.assert_order();
             self.floors.merge(&raised);
             self.stories.index.trim(self.trimmed.row);
             self.writes.push(Write::Trim(self.trimmed, raised));

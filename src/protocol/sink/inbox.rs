@@ -334,6 +334,10 @@ impl Inbox {
         item: Item,
         too_soon: bool,
     ) -> Event {
+        assert!(
+            entry.index > self.cursor.heads.get(batch.journal),
+            "no position is delivered twice"
+        );
         self.cursor.note_number(batch, entry);
         self.given.note(entry);
         self.cursor.note_rank(entry, item.embargoed.is_some());

@@ -1,9 +1,9 @@
 //! Files and folders that hold news. They are made for their owner alone, and keep a mode that
 //! the user has set.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
 /// Makes the folder and its missing parents, so that they survive a power cut.
@@ -27,17 +27,41 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
         .open(path)
 }
 
-/// After a crash the file has its old contents or the new.
+/// After a crash the file has its old contents or the new. It may have only one writer at a time.
 pub(crate) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    replace_like(path, contents, path).map(drop)
+}
+
+/// As `replace`, with the mode and owners of `model` if that exists. Returns the file, open for writing.
+pub(crate) fn replace_like(path: &Path, contents: &[u8], model: &Path) -> io::Result<File> {
     let path = std::path::absolute(path)?;
-    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    if let Ok(old) = path.metadata() {
-        draft.as_file().set_permissions(old.permissions())?;
-    }
+    // The name is fixed, so that crashes leave one such file at most.
+    fs::remove_file(path.with_added_extension("partial")).ok();
+    let mut draft = tempfile::Builder::new()
+        .prefix(path.file_name().unwrap_or_default())
+        .rand_bytes(0)
+        .suffix(".partial")
+        .tempfile_in(path.parent().unwrap_or(&path))?;
     draft.write_all(contents)?;
+    if let Ok(model) = model.metadata() {
+        copy_access(&model, draft.as_file());
+    }
     draft.as_file().sync_all()?;
-    draft.persist(&path)?;
-    sync_parent(&path)
+    let file = draft.persist(&path)?;
+    sync_parent(&path)?;
+    Ok(file)
+}
+
+/// Where a step is not allowed, as on a file system without modes, the file stays its owner's alone.
+fn copy_access(old: &fs::Metadata, new: &File) {
+    // What one group was allowed must not pass to another.
+    let mask = match fchown(new, None, Some(old.gid())) {
+        Ok(()) => 0o777,
+        Err(_) => 0o707,
+    };
+    new.set_permissions(Permissions::from_mode(old.mode() & mask))
+        .ok();
+    fchown(new, Some(old.uid()), None).ok();
 }
 
 /// Makes a new name, or a rename, last.

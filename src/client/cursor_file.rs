@@ -1,14 +1,15 @@
 //! A durable sink's cursor on disk: JSON, replaced whole.
 
 use std::fmt::Display;
-use std::fs::{self, File, Permissions, TryLockError};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::error::Error;
+use crate::private_file;
 use crate::protocol::sink::cursor::Cursor;
 
 const FORMAT: &str = "revenge-cursor";
@@ -67,34 +68,8 @@ impl CursorFile {
             cursor,
         })?;
         text.push(b'\n');
-        // The name is fixed, so that crashes leave one such file at most. The lock makes it ours.
-        fs::remove_file(self.path.with_added_extension("partial")).ok();
-        let folder = self.path.with_file_name(".");
-        let mut partial = tempfile::Builder::new()
-            .prefix(self.path.file_name().unwrap_or_default())
-            .rand_bytes(0)
-            .suffix(".partial")
-            .tempfile_in(&folder)?;
-        partial.write_all(&text)?;
-        if let Ok(old) = fs::metadata(&self.path) {
-            copy_access(&old, partial.as_file());
-        }
-        partial.as_file().sync_all()?;
-        partial.persist(&self.path)?;
-        File::open(folder)?.sync_all()
+        private_file::replace(&self.path, &text)
     }
-}
-
-/// Where a step is not allowed, as on a file system without modes, the file stays its owner's alone.
-fn copy_access(old: &fs::Metadata, new: &File) {
-    // What one group was allowed must not pass to another.
-    let mask = match fchown(new, None, Some(old.gid())) {
-        Ok(()) => 0o777,
-        Err(_) => 0o707,
-    };
-    new.set_permissions(Permissions::from_mode(old.mode() & mask))
-        .ok();
-    fchown(new, Some(old.uid()), None).ok();
 }
 
 /// A rename would replace a link, and not its target. The target need not exist yet.

@@ -35,8 +35,8 @@ pub(crate) enum ReplicaError {
          restore a backup, or move the folder away to start empty", folder.display()
     )]
     DamagedAlone { folder: PathBuf, damage: Damage },
-    #[error("the data folder {0}: {1}. A lone replica has no peer to refill from; restore a backup, or remove {0}/witness to go on without them", folder.display(), StoreError::Short(*lost))]
-    ShortAlone { folder: PathBuf, lost: u64 },
+    #[error("the data folder {0}: {1}. A lone replica has no peer to refill from; restore a backup, or remove {0}/witness to go on with what it holds", folder.display(), error)]
+    ShortAlone { folder: PathBuf, error: StoreError },
     #[error("{0}")]
     Refused(String),
 }
@@ -100,10 +100,10 @@ impl ReplicaNode {
                 Ok(None) => return Ok(()),
                 Ok(Some(Halt::Refused(cause))) => return Err(ReplicaError::Refused(cause)),
                 Ok(Some(Halt::Damaged(damage))) | Err(StoreError::Damaged(damage)) => damage,
-                Err(StoreError::Short(lost)) => {
+                Err(error @ (StoreError::Short(_) | StoreError::Witness(_))) => {
                     return Err(ReplicaError::ShortAlone {
                         folder: self.path.clone(),
-                        lost,
+                        error,
                     });
                 }
                 Err(error) => return Err(store_error(&self.path, error)),
@@ -135,6 +135,9 @@ impl ReplicaNode {
             match folder.check_whole() {
                 Err(short @ StoreError::Short(_)) if has_peers => {
                     error!("the store is short: {short}. It refills from the peers")
+                }
+                Err(doubt @ StoreError::Witness(_)) if has_peers => {
+                    error!("the store may be short: {doubt}. It refills from the peers")
                 }
                 checked => checked?,
             }

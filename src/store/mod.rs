@@ -48,12 +48,18 @@ pub(crate) enum StoreError {
         "it has lost its latest news, at least {0} items that were on its disk: {FILE} or {FILE}-wal was damaged, emptied or removed"
     )]
     Short(u64),
+    #[error("its {file} {0}, so whether it has lost news is unknown", file = witness::FILE)]
+    Witness(String),
     #[error("its {FILE} belongs to another program; choose another folder")]
     Foreign,
     #[error("its {FILE} is absent or empty")]
     Absent,
     #[error("its disk is full, or failing; opening the store takes 32 KiB of room")]
     NoRoom,
+    #[error(
+        "its disk is full; migrating the store takes room for two more copies of {FILE}. Nothing is lost: make room and start again"
+    )]
+    NoRoomToMigrate,
     #[error("it is damaged: {0}")]
     Damaged(#[from] Damage),
     #[error("{0}")]
@@ -109,8 +115,8 @@ impl Folder {
         }
     }
 
-    /// Fails with `Short` if the store holds less than it once did. It changes nothing, as opening
-    /// would: SQLite discards what follows the damage in a log.
+    /// Fails with `Short` if the store holds less than it once did, and with `Witness` if that is
+    /// unknown. It changes nothing, as opening would: SQLite discards what follows the damage in a log.
     pub(crate) fn check_whole(&self) -> Result<(), StoreError> {
         let witness = Witness::read(&self.path)?;
         witness.check(match Reader::open_untouched(&self.path.join(FILE)) {
@@ -125,7 +131,11 @@ impl Folder {
         report: impl Fn(DiskEvent) + Clone + Send + 'static,
     ) -> Result<Store, StoreError> {
         let file = self.path.join(FILE);
-        let last_run = Witness::read(&self.path)?;
+        let last_run = match Witness::read(&self.path) {
+            // It is for `check_whole` to report.
+            Err(StoreError::Witness(_)) => Witness::default(),
+            read => read?,
+        };
         let mut connection = schema::open_for_writing(&file)?;
         // A run that was killed may have left writes that were never synced, and we are about to
         // count them as on disk. The checkpoint also writes anew what a failed sync may have

@@ -32,11 +32,20 @@ pub(super) struct Witness {
 }
 
 impl Witness {
-    /// One that is absent or damaged vouches for nothing.
+    /// One that is absent vouches for nothing. No crash leaves one that is empty or damaged.
     pub(super) fn read(folder: &Path) -> Result<Self, StoreError> {
-        let bytes = match fs::read(folder.join(FILE)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            read => read?,
+        let path = folder.join(FILE);
+        // A read that meets a write may get some of each.
+        Self::read_once(&path).or_else(|_| Self::read_once(&path))
+    }
+
+    fn read_once(path: &Path) -> Result<Self, StoreError> {
+        let bytes = match fs::read(path) {
+            Ok(bytes) => bytes,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
+            // The fault is the folder's.
+            Err(error) if path.symlink_metadata().is_err() => return Err(named(path, error).into()),
+            Err(error) => return Err(StoreError::Witness(format!("cannot be read ({error})"))),
         };
         if let Some(version) = schema::unseal_bytes::<u32>(&bytes).filter(|&v| v > VERSION) {
             return Err(StoreError::Newer {
@@ -45,14 +54,11 @@ impl Witness {
                 known: VERSION.into(),
             });
         }
-        let witness = schema::unseal_bytes::<(u32, Self)>(&bytes).map(|(_, witness)| witness);
-        if witness.is_none() && !bytes.is_empty() {
-            log::warn!(
-                "the {FILE} in {} is damaged, so a loss from the store would not show",
-                folder.display()
-            );
+        match schema::unseal_bytes::<(u32, Self)>(&bytes) {
+            Some((_, witness)) => Ok(witness),
+            None if bytes.is_empty() => Err(StoreError::Witness("is empty".to_owned())),
+            None => Err(StoreError::Witness("is damaged".to_owned())),
         }
-        Ok(witness.unwrap_or_default())
     }
 
     /// Fails if the database, which ends at `end`, has lost rows.
@@ -63,21 +69,32 @@ impl Witness {
         }
     }
 
-    /// Returns the file, for later writes.
+    /// Returns the file, for later writes. Whoever may read the database may read a new one.
     pub(super) fn create(self, folder: &Path) -> io::Result<File> {
-        let file = private_file::open(&folder.join(FILE))?;
-        self.write(&file)?;
-        private_file::sync_parent(&folder.join(FILE))?;
-        Ok(file)
+        let (path, bytes) = (folder.join(FILE), self.sealed());
+        let in_place = Self::read_once(&path)
+            .ok()
+            .and_then(|_| File::options().write(true).open(&path).ok());
+        match in_place {
+            Some(file) => self.write(&file).map(|()| file),
+            None => private_file::replace_like(&path, &bytes, &folder.join(super::FILE)),
+        }
+        .map_err(|error| named(&path, error))
     }
 
-    /// In place and within one sector, so it cannot tear, and needs no room on a full disk.
+    /// In place, of one length and within one sector, so it cannot tear, and needs no room on a full disk.
     fn write(self, file: &File) -> io::Result<()> {
-        let bytes = schema::seal(&(VERSION, self));
-        file.write_all_at(&bytes, 0)?;
-        file.set_len(bytes.len() as u64)?;
+        file.write_all_at(&self.sealed(), 0)?;
         file.sync_data()
     }
+
+    fn sealed(self) -> Vec<u8> {
+        schema::seal(&(VERSION, self))
+    }
+}
+
+fn named(path: &Path, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
 /// Writes the witness on a thread of its own, so that no ack waits for it.

@@ -1,12 +1,13 @@
 //! Losses that SQLite takes for an older store, or a new one.
 
 use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::Path;
 
 use super::{assert_served, assert_served_alone, await_level, body, contents, publish, store};
 use crate::support::{Cluster, Process, eventually};
 
-const LOSSES: [fn(&Path); 4] = [
+const LOSSES: [fn(&Path); 6] = [
     |data| {
         let mut log = fs::read(data.join("store.db-wal")).unwrap();
         let text = body(150);
@@ -19,6 +20,11 @@ const LOSSES: [fn(&Path); 4] = [
     |data| fs::remove_file(data.join("store.db-wal")).unwrap(),
     |data| fs::write(data.join("store.db"), "").unwrap(),
     |data| fs::remove_file(data.join("store.db")).unwrap(),
+    |data| {
+        fs::remove_file(data.join("store.db-wal")).unwrap();
+        fs::write(data.join("witness"), "").unwrap();
+    },
+    |data| fs::write(data.join("witness"), [7; 100]).unwrap(),
 ];
 
 /// Kills the replica once its witness has all the items. Bytes 24 to 31 count them.
@@ -70,4 +76,22 @@ fn a_member_that_has_lost_news_says_so_and_refills() {
         cluster.replicas[&1].await_told("has lost");
     }
     assert_served_alone(&mut cluster, 1, 200);
+}
+
+#[test]
+fn a_new_witness_can_be_read_by_those_who_can_read_the_store() {
+    let mut cluster = crate::released::stopped_on_released_store(&[]);
+    let [store, witness] = ["store.db", "witness"].map(|name| cluster.data(1).join(name));
+    fs::set_permissions(&store, fs::Permissions::from_mode(0o640)).unwrap();
+    // Only root may choose any group.
+    chown(&store, None, Some(1)).ok();
+    cluster.restart_all();
+    let access = |file: &Path| file.metadata().map(|m| (m.mode(), m.gid())).unwrap();
+    assert_eq!(access(&witness), access(&store));
+
+    cluster.kill(1);
+    fs::remove_file(&witness).unwrap();
+    fs::create_dir(&witness).unwrap();
+    let verified = super::store(&["verify", &cluster.path("replica-1")]);
+    verified.exits(1).assert_told("its witness cannot be read");
 }

@@ -9,7 +9,7 @@ use rustix::pipe::PIPE_BUF;
 /// A pipe does not signal room for more than `PIPE_BUF`, so that is looked for at these intervals.
 const FIRST_PAUSE: Duration = Duration::from_micros(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
-/// What a socket that is ready takes at once, with the buffers that systems give it.
+/// What any other output that is ready takes at once, with the buffers that systems give it.
 const STREAM_ROOM: usize = 64 << 10;
 
 /// How many bytes can be written now without waiting.
@@ -17,7 +17,7 @@ pub(super) fn room() -> usize {
     if !is_ready(PollFlags::OUT, Duration::ZERO) {
         return 0;
     }
-    pipe::room().map_or(STREAM_ROOM, |room| room.max(PIPE_BUF))
+    (pipe::room().or_else(socket::room)).map_or(STREAM_ROOM, |room| room.max(PIPE_BUF))
 }
 
 /// Waits until a line of this length can be written, and returns the room. `None` if it gave up.
@@ -31,8 +31,9 @@ pub(super) fn await_room(length: usize, give_up: impl Fn() -> bool) -> Option<us
         if room >= length {
             return Some(room);
         }
+        let will_fit = pipe::will_fit_later(length) || socket::will_fit_later(length);
         // With no reader left, it is for the write to report that.
-        if !pipe::will_fit_later(length) || is_ready(PollFlags::empty(), pause) {
+        if !will_fit || is_ready(PollFlags::empty(), pause) {
             return Some(length);
         }
         pause = (pause * 2).min(LONGEST_PAUSE);
@@ -122,5 +123,38 @@ mod pipe {
 
     pub(super) fn will_fit_later(_length: usize) -> bool {
         false
+    }
+}
+
+/// A Unix socket, which is what systemd gives a service.
+mod socket {
+    use std::io::stdout;
+
+    use socket2::SockRef;
+
+    /// Enough for the longest line. Linux grants up to `net.core.wmem_max`, and doubles that.
+    const MAX_BUFFER: usize = 8 << 20;
+
+    /// `None` if the output is no such socket, or the system is not known to count as Linux does.
+    fn buffer() -> Option<usize> {
+        let out = stdout();
+        let socket = SockRef::from(&out);
+        let is_known = cfg!(target_os = "linux") && socket.local_addr().ok()?.is_unix();
+        is_known.then(|| socket.send_buffer_size().ok())?
+    }
+
+    /// Of one that is ready. Three quarters of its buffer are then free, and overhead takes a little.
+    pub(super) fn room() -> Option<usize> {
+        buffer().map(|buffer| buffer / 32 * 23)
+    }
+
+    /// Enlarges the buffer as far as allowed. False if waiting would not help.
+    pub(super) fn will_fit_later(length: usize) -> bool {
+        if buffer().is_some_and(|buffer| buffer < MAX_BUFFER) {
+            SockRef::from(&stdout())
+                .set_send_buffer_size(MAX_BUFFER)
+                .ok();
+        }
+        room().is_some_and(|room| length <= room)
     }
 }

@@ -2,7 +2,9 @@
 
 use std::fs::{self, Permissions};
 use std::io::Read;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -84,18 +86,36 @@ fn an_outage_is_not_idleness() {
 }
 
 #[test]
+fn idle_gives_up_when_no_replica_is_up_at_the_start() {
+    let cluster = Cluster::stopped(1, &[]);
+    let failed = cluster.spawn(&["sub", "--idle=1s"]).exits(1);
+    failed.assert_told("cannot tell whether there is more news");
+}
+
+#[test]
 fn a_signal_with_the_output_blocked_tears_no_line_and_repeats_none() {
     // Below what a pipe writes at once, above it, and above all that a pipe holds at first.
-    for (size, count) in [(700, 3000), (9000, 300), (300_000, 12)] {
+    let pipes = [(700, 3000), (9000, 300), (300_000, 12)].map(|case| (case, false));
+    for ((size, count), is_socket) in pipes.into_iter().chain([((300_000, 40), true)]) {
         let cluster = Cluster::start(1, &[]);
         let cursor = cluster.path("cursor");
         let item = |n: usize| json!({"id": n.to_string(), "headline": "x".repeat(size + n)});
         cluster.publish(&["--timeout=60s"], (0..count).map(item));
 
         let mut command = cluster.command(&["sub", "--json", "--all", "--durable", &cursor]);
-        let piped = command.stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut sink = piped.spawn().unwrap();
-        let mut pipe = sink.stdout.take().unwrap();
+        let (reader, writer): (OwnedFd, OwnedFd) = match is_socket {
+            true => UnixStream::pair().map(|(r, w)| (r.into(), w.into())),
+            false => std::io::pipe().map(|(r, w)| (r.into(), w.into())),
+        }
+        .unwrap();
+        let mut sink = command
+            .stdout(writer)
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        // It holds the writing end open.
+        drop(command);
+        let mut pipe = fs::File::from(reader);
         // A pipe that stays as full as it is from one status to the next has blocked its writer.
         let (watch, mut seen) = (cluster.spawn(&["status", "--json", "--watch"]), (0, 0));
         eventually("a full pipe", || {

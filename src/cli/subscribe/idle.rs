@@ -1,5 +1,6 @@
 //! `sub --idle`: quiet counts only while the sink is known to have all the news.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -14,6 +15,16 @@ const PERIOD: Duration = Duration::from_millis(10);
 const QUIET_PERIOD: Duration = Duration::from_millis(100);
 /// An outage this long, or as long as `--idle`, is a failure. A failover takes far less.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) fn longest_outage(limit: Duration) -> Duration {
+    limit.max(PATIENCE)
+}
+
+pub(super) fn outage(cause: impl Display) -> Failure {
+    Failure::Failed(format!(
+        "--idle cannot tell whether there is more news: {cause}"
+    ))
+}
 
 pub(super) struct Idle {
     limit: Duration,
@@ -52,10 +63,8 @@ impl Idle {
         self.due = now + PERIOD;
         let held = match sink.held_by_replicas() {
             Ok(held) => held,
-            Err(cause) if now - self.majority_at >= self.limit.max(PATIENCE) => {
-                return Err(Failure::Failed(format!(
-                    "--idle cannot tell whether there is more news: {cause}"
-                )));
+            Err(cause) if now - self.majority_at >= longest_outage(self.limit) => {
+                return Err(outage(cause));
             }
             Err(_) => {
                 (self.quiet_since, self.target, self.is_last_target) = (None, None, false);

@@ -144,7 +144,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let mut sink = client.start_sink(options).await?;
     sink.checkpoint_by_hand();
     let listening = tokio::select! {
-        outcome = await_listening(&mut sink) => outcome,
+        outcome = await_listening(&mut sink, arguments.idle) => outcome,
         () = stop.asked() => Ok(()),
     };
     let printed = match listening {
@@ -163,11 +163,14 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     outcome
 }
 
-async fn await_listening(sink: &mut Sink) -> Outcome {
-    let mut told = String::new();
+async fn await_listening(sink: &mut Sink, idle: Option<Duration>) -> Outcome {
+    let (start, mut told) = (Instant::now(), String::new());
+    let limit = idle.map_or(Duration::MAX, idle::longest_outage);
+    let left = || limit.saturating_sub(start.elapsed());
     loop {
-        match sink.listening(PATIENCE).await {
+        match sink.listening(PATIENCE.min(left())).await {
             Ok(()) => break,
+            Err(Error::Unavailable(cause)) if left().is_zero() => return Err(idle::outage(cause)),
             Err(Error::Unavailable(cause)) if cause == told => {}
             Err(Error::Unavailable(cause)) => {
                 tell(format_args!("waiting: {cause}"));

@@ -5,10 +5,10 @@
 
 use std::path::Path;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 
 use super::reader::Reader;
-use super::schema::{self, MIGRATED_THROUGH, PAGE_BYTES};
+use super::schema::{self, MIGRATED_THROUGH};
 use super::{StoreError, changes};
 use crate::protocol::replica::log::Log;
 use crate::protocol::replica::shelf::{Synced, Write};
@@ -16,7 +16,6 @@ use crate::protocol::story::Story;
 use crate::protocol::time::WallTime;
 
 const STEP_ROWS: usize = 256;
-const STEP_PAGES: i64 = 256;
 
 pub(super) fn migrate(
     connection: &mut Connection,
@@ -25,10 +24,10 @@ pub(super) fn migrate(
 ) -> Result<(), StoreError> {
     if schema::version(connection)? == 1 {
         log::info!(
-            "migrating {} to format 2, which reads all of it once",
+            "migrating {} to format 2, which rewrites all of it once",
             file.display()
         );
-        zero_free_pages(connection)?;
+        drop_stale_text(connection, file)?;
         let transaction = connection.transaction()?;
         schema::raise_to_version_2(&transaction)?;
         changes::set_state(&transaction, MIGRATED_THROUGH, Some(0))?;
@@ -74,17 +73,20 @@ pub(super) fn migrate(
     Ok(transaction.commit()?)
 }
 
-/// Version 1 left in them what retention had removed. Unlike VACUUM, this needs no room.
-fn zero_free_pages(connection: &Connection) -> rusqlite::Result<()> {
-    connection.execute_batch("CREATE TABLE IF NOT EXISTS zeros (zeros BLOB)")?;
-    while let free @ 1.. =
-        connection.pragma_query_value(None, "freelist_count", |row| row.get::<_, i64>(0))?
-    {
-        connection.execute(
-            "INSERT INTO zeros VALUES (zeroblob(?))",
-            [free.min(STEP_PAGES) * PAGE_BYTES as i64],
-        )?;
-    }
-    connection
-        .execute_batch("PRAGMA secure_delete = OFF; DROP TABLE zeros; PRAGMA secure_delete = ON")
+/// Version 1 left text in free pages and in the gaps of others. VACUUM writes every page anew, in
+/// one transaction, and keeps the row numbers since they are declared keys.
+fn drop_stale_text(connection: &Connection, file: &Path) -> Result<(), StoreError> {
+    // SQLite's working copy holds news, and the system's folder for such files may be small or absent.
+    let work_in = |folder| {
+        connection
+            .pragma_update(None, "temp_store_directory", folder)
+            .ok()
+    };
+    work_in(file.parent().and_then(Path::to_str).unwrap_or_default());
+    let vacuumed = connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
+    work_in("");
+    vacuumed.map_err(|error| match error.sqlite_error_code() {
+        Some(ErrorCode::DiskFull) => StoreError::NoRoomToMigrate,
+        _ => error.into(),
+    })
 }

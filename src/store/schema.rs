@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,9 @@ const APPLICATION_ID: i32 = 0x5256_4e47;
 
 const READ_ONLY: OpenFlags =
     OpenFlags::SQLITE_OPEN_READ_ONLY.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
+
+/// A connection that believes itself alone indexes the log in its own memory.
+const UNSHARED: &str = "vfs=unix-none";
 
 /// Every blob but `records` is sealed. The other columns only find rows, and are checked
 /// against the blobs.
@@ -112,19 +115,29 @@ pub(super) fn open_untouched(file: &Path) -> Result<Connection, StoreError> {
     // SQLite's own message would not name the cause.
     let file = std::fs::File::open(file).and_then(|_| file.canonicalize())?;
     let has = |suffix| beside(&file, suffix).exists();
-    let (parameters, is_unshared) = match (has("-wal"), has("-shm")) {
-        (false, _) => ("immutable=1", false),
-        (true, true) => ("readonly_shm=1", false),
-        // A connection that believes itself alone indexes the log in its own memory.
-        (true, false) => ("vfs=unix-none", true),
-    };
-    let uri = url::Url::from_file_path(&file).map_err(|()| StoreError::Absent)?;
+    match (has("-wal"), has("-shm")) {
+        (false, _) => open_as(&file, "immutable=1"),
+        (true, false) => open_as(&file, UNSHARED),
+        (true, true) => match open_as(&file, "readonly_shm=1") {
+            // SQLite gives up so, after 10 s, if a crash has left only the header of a log.
+            Err(StoreError::Sqlite(error))
+                if error.sqlite_error_code() == Some(ErrorCode::FileLockingProtocolFailed) =>
+            {
+                open_as(&file, UNSHARED)
+            }
+            opened => opened,
+        },
+    }
+}
+
+fn open_as(file: &Path, parameters: &str) -> Result<Connection, StoreError> {
+    let uri = url::Url::from_file_path(file).map_err(|()| StoreError::Absent)?;
     let connection = Connection::open_with_flags(
         format!("{uri}?{parameters}"),
         READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
     )?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    if is_unshared {
+    if parameters == UNSHARED {
         connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
     }
     match is_blank(&connection)? {

@@ -86,6 +86,20 @@ fn a_released_store_knows_its_stories_after_the_migration() {
         .assert_told("version 3");
 }
 
+#[test]
+fn the_migration_leaves_no_stale_text_in_the_gaps_of_pages() {
+    let mut cluster = stopped_on_released_store(&[]);
+    let file = cluster.data(1).join("store.db");
+    let (mut bytes, stale) = (fs::read(&file).unwrap(), b"Text of the killed story");
+    // As a page that has split leaves it: just before the cells, whose start is at bytes 5 and 6.
+    let root = &mut bytes[16_384..];
+    let cells = usize::from(u16::from_be_bytes([root[5], root[6]]));
+    root[cells - stale.len()..cells].copy_from_slice(stale);
+    fs::write(&file, bytes).unwrap();
+    cluster.restart_all();
+    assert_migrated(&cluster);
+}
+
 #[track_caller]
 fn assert_migrated(cluster: &Cluster) {
     let headlines = cluster
@@ -129,7 +143,7 @@ fn the_migration_survives_a_crash_or_a_full_disk_at_each_write() {
     }
     for fault in ["CRASH_AT_WRITE", "FULL_AT_WRITE"] {
         let mut cluster = stopped_on_released_store(&[]);
-        let mut stops = 0;
+        let (mut stops, mut asked_for_room) = (0, false);
         // Each start goes on from what the last one left, and gets one write further.
         for write in 1.. {
             let mut command = cluster.replica_command(1);
@@ -146,6 +160,7 @@ fn the_migration_survives_a_crash_or_a_full_disk_at_each_write() {
                 false => Ok(false),
             });
             replica.kill();
+            asked_for_room |= replica.errors().contains("make room and start again");
             let verified =
                 Process::spawn(revenge(&["store", "verify", &cluster.path("replica-1")])).exits(0);
             assert!(verified.lines()[0].contains("12 items"));
@@ -155,6 +170,7 @@ fn the_migration_survives_a_crash_or_a_full_disk_at_each_write() {
             stops += 1;
         }
         assert!(stops > 20, "{stops}");
+        assert_eq!(asked_for_room, fault == "FULL_AT_WRITE");
         cluster.restart_all();
         assert_migrated(&cluster);
     }

@@ -149,10 +149,10 @@ pub(super) fn to_item(object: &Object<'_>) -> Result<(Item, PublishOptions), Inv
     let mut topics = object.texts("topics")?;
     topics.extend(object.texts("topic")?);
     let defaults = Item::new(headline.unwrap_or_default());
-    let embargo = object.text("embargoed")?.unwrap_or_default();
+    let embargo = embargo(object)?;
     let options = PublishOptions {
         is_forced: object.get("force")?.unwrap_or(false),
-        lifts_embargo: embargo.trim().eq_ignore_ascii_case("none"),
+        lifts_embargo: embargo == Some(None),
         ..PublishOptions::new()
     };
     let extras = object.get::<Object<'_>>("extras")?.map(Object::into_texts);
@@ -175,10 +175,7 @@ pub(super) fn to_item(object: &Object<'_>) -> Result<(Item, PublishOptions), Inv
         link: object.filled("link")?,
         published: object.time("published")?,
         expires: object.time("expires")?,
-        embargoed: match options.lifts_embargo {
-            true => None,
-            false => object.time("embargoed")?,
-        },
+        embargoed: embargo.flatten(),
         updated: object.time("updated")?,
         revision: object.filled("revision")?,
         authors: object.texts("authors")?,
@@ -194,6 +191,20 @@ pub(super) fn to_item(object: &Object<'_>) -> Result<(Item, PublishOptions), Inv
         ..defaults
     };
     Ok((item, options))
+}
+
+/// `Some(None)` lifts it. The flag's spelling counts too: to ignore it would publish the text at once.
+fn embargo(object: &Object<'_>) -> Result<Option<Option<SystemTime>>, InvalidItem> {
+    let read = |name| match object.text(name)? {
+        Some(text) if text.trim().eq_ignore_ascii_case("none") => Ok(Some(None)),
+        _ => object.time(name).map(|time| time.map(Some)),
+    };
+    match (read("embargoed")?, read("embargo")?) {
+        (Some(one), Some(other)) if one != other => Err(InvalidItem(
+            r#"its "embargo" and "embargoed" differ; give only one"#.to_owned(),
+        )),
+        (one, other) => Ok(one.or(other)),
+    }
 }
 
 fn attachments(object: &Object<'_>) -> Result<Vec<Attachment>, InvalidItem> {

@@ -260,3 +260,44 @@ fn an_embargo_holds_through_a_correction_and_restarts_and_then_ends_once() {
         ["Draft", "Results", "Before", "Results"]
     );
 }
+
+#[test]
+fn the_key_embargo_is_read_as_embargoed() {
+    let (cluster, time) = (Cluster::start(1, &[]), "2999-01-01T00:00:00Z");
+    let agreeing =
+        json!({"headline": "Both", "embargo": "2999-01-01T01:00:00+01:00", "embargoed": time});
+    cluster.publish(&[], [json!({"headline": "One", "embargo": time}), agreeing]);
+    let early = cluster.subscribe(&["--all", "--embargoed", "--count=2"]);
+    assert_eq!(early.exits(0).field("embargoed"), [time; 2]);
+    let differing = json!({"headline": "Two", "embargo": time, "embargoed": "none"});
+    let refused = cluster.spawn(&["pub"]).feed(format!("{differing}\n"));
+    refused.exits(1).assert_told("differ");
+}
+
+#[test]
+fn a_ninjs_withdrawal_with_a_local_guid_and_no_agency_needs_a_known_story() {
+    let cluster = Cluster::start(1, &[]);
+    cluster.publish(
+        &[],
+        [json!({"guid": "1", "source": "AAP", "headline": "Scoped"})],
+    );
+    for status in ["canceled", "withheld"] {
+        let bare = json!({"guid": "1", "pubstatus": status});
+        let refused = cluster.spawn(&["pub"]).feed(format!("{bare}\n")).exits(1);
+        refused.assert_told("counts only within an agency");
+    }
+    let taken = [
+        json!({"guid": "2", "source": "AAP", "pubstatus": "canceled"}),
+        json!({"guid": "urn:3", "pubstatus": "canceled"}),
+        json!({"guid": "4", "headline": "Bare"}),
+        json!({"guid": "4", "pubstatus": "withheld"}),
+    ];
+    assert_eq!(versions(&cluster.publish(&[], taken)).len(), 4);
+    // The hold is still the agency's own, to lift.
+    let lifted = cluster.publish(&[], [json!({"guid": "4", "headline": "Checked"})]);
+    assert_eq!(versions(&lifted), [3]);
+    cluster.publish(
+        &["--force"],
+        [json!({"guid": "5", "pubstatus": "canceled"})],
+    );
+}

@@ -70,11 +70,23 @@ fn id(object: &Object<'_>) -> Result<String, InvalidItem> {
     let guid = guid.ok_or_else(|| InvalidItem(r#"its "uri" or "guid" is empty"#.to_owned()))?;
     let guid = guid.trim();
     // A kill may not name its agency, so a guid that is unique anyway gets no scope.
-    let is_uuid = guid.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
-    Ok(match details::agency(object).filter(|_| !is_uuid) {
+    Ok(match details::agency(object).filter(|_| !is_uuid(guid)) {
         Some(agency) => ids::in_scope(&ids::scope("agency", &[&agency]), guid),
         None => guid.to_owned(),
     })
+}
+
+fn is_uuid(guid: &str) -> bool {
+    guid.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+}
+
+/// Whether it is a kill or hold with a local guid and no agency. Its story may have named one, and
+/// then has another id.
+pub(crate) fn may_miss_its_story(item: &Item) -> bool {
+    item.status != Status::Usable
+        && item.content_type == CONTENT_TYPE
+        && !(ids::is_global(&item.id) || is_uuid(&item.id))
+        && Object::parse(&item.body).is_ok_and(|object| matches!(object.filled("uri"), Ok(None)))
 }
 
 fn status(object: &Object<'_>, names_embargo: bool) -> Result<Status, InvalidItem> {

@@ -138,6 +138,17 @@ fn each_command_needs_its_role() {
     site.assert_unchanged();
 }
 
+#[test]
+fn a_writer_that_may_not_read_kills_only_a_known_story_by_a_local_guid() {
+    let site = Guarded::start(&[]);
+    let writer = site.keys.role("publish");
+    let send = |line| linked(site.gateway.address, &writer, &["pub"]).feed(format!("{line}\n"));
+    let kill = || json!({"guid": "1", "pubstatus": "canceled"});
+    send(kill()).exits(1).assert_told("is unknown to the wire");
+    send(json!({"guid": "1", "headline": "Bare"})).exits(0);
+    send(kill()).exits(0);
+}
+
 /// The library names no role when it connects, so here each message is judged.
 #[tokio::test(flavor = "multi_thread")]
 async fn each_message_needs_its_role() {

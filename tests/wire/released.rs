@@ -106,6 +106,20 @@ fn a_feed_s_story_keeps_its_released_id_and_so_its_hold() {
         .assert_told("held by an editor");
 }
 
+#[test]
+fn the_migration_leaves_no_stale_text_in_the_gaps_of_pages() {
+    let mut cluster = stopped_on_released_store(&[]);
+    let file = cluster.data(1).join("store.db");
+    let (mut bytes, stale) = (fs::read(&file).unwrap(), b"Text of the killed story");
+    // As a page that has split leaves it: just before the cells, whose start is at bytes 5 and 6.
+    let root = &mut bytes[16_384..];
+    let cells = usize::from(u16::from_be_bytes([root[5], root[6]]));
+    root[cells - stale.len()..cells].copy_from_slice(stale);
+    fs::write(&file, bytes).unwrap();
+    cluster.restart_all();
+    assert_migrated(&cluster);
+}
+
 #[track_caller]
 fn assert_migrated(cluster: &Cluster) {
     let headlines = cluster
@@ -149,7 +163,7 @@ fn the_migration_survives_a_crash_or_a_full_disk_at_each_write() {
     }
     for fault in ["CRASH_AT_WRITE", "FULL_AT_WRITE"] {
         let mut cluster = stopped_on_released_store(&[]);
-        let mut stops = 0;
+        let (mut stops, mut asked_for_room) = (0, false);
         // Each start goes on from what the last one left, and gets one write further.
         for write in 1.. {
             let mut command = cluster.replica_command(1);
@@ -166,6 +180,7 @@ fn the_migration_survives_a_crash_or_a_full_disk_at_each_write() {
                 false => Ok(false),
             });
             replica.kill();
+            asked_for_room |= replica.errors().contains("make room and start again");
             let verified =
                 Process::spawn(revenge(&["store", "verify", &cluster.path("replica-1")])).exits(0);
             assert!(verified.lines()[0].contains("12 items"));
@@ -175,6 +190,7 @@ fn the_migration_survives_a_crash_or_a_full_disk_at_each_write() {
             stops += 1;
         }
         assert!(stops > 20, "{stops}");
+        assert_eq!(asked_for_room, fault == "FULL_AT_WRITE");
         cluster.restart_all();
         assert_migrated(&cluster);
     }

@@ -12,7 +12,6 @@ use tokio::sync::{Semaphore, oneshot};
 
 use super::Inner;
 use super::error::Error;
-use crate::news::ninjs;
 use crate::node::clock;
 use crate::node::driver::{Shared, Wiring};
 use crate::node::site::Site;
@@ -149,18 +148,11 @@ impl Source {
         (&self.0.site, self.0.timeout)
     }
 
-    /// Until each item that was sent before has its answer.
-    pub(super) async fn await_answers(&self) {
-        for lane in self.0.room.iter() {
-            drop(lane.acquire_many(QUEUE_BYTES as u32).await);
-        }
-    }
-
     /// Like [`send`](Self::send), with a say in how the item joins its story.
     pub async fn send_with(
         &self,
         mut item: Item,
-        mut options: PublishOptions,
+        options: PublishOptions,
     ) -> Result<Pending, Error> {
         let Handle { qos, shared, .. } = &*self.0;
         if item.id.is_empty() {
@@ -168,20 +160,8 @@ impl Source {
             item.id = format!("{}{number}", self.0.id_prefix);
         }
         item.trust = qos.trust.unwrap_or(item.trust);
-        // A replica takes an agency's withdrawal of any id, since it may come before its story.
-        let needs_story =
-            options.is_from_feed && !options.is_forced && ninjs::may_miss_its_story(&item);
         item.strip_if_withdrawal();
         item.validate()?;
-        if needs_story && matches!(&self.0.site, Site::Link(link) if !link.may_subscribe()) {
-            // It may not look the story up. The replica does that for an editor's withdrawal.
-            options.is_from_feed = false;
-        } else if needs_story && !self.is_known(&item.id).await? {
-            return Err(Error::Rejected(format!(
-                "{:?} is unknown to the wire: this guid counts only within an agency, and the {} item names none; add the story's \"source\", or force it",
-                item.id, item.status
-            )));
-        }
         let (priority, now) = (qos.priority.unwrap_or(item.priority), clock::now());
         let mut record = Record::new(item, now.wall).with_options(&options);
         record.stale = qos.lifespan.map(|lifespan| now.wall.plus(lifespan));

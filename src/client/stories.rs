@@ -38,17 +38,6 @@ impl Client {
 }
 
 impl Source {
-    /// What this source has sent so far counts too.
-    pub(super) async fn is_known(&self, id: &str) -> Result<bool, Error> {
-        self.await_answers().await;
-        let (site, timeout) = self.site();
-        match find(std::slice::from_ref(site), timeout, id, true).await {
-            // Retention has removed its text.
-            Err(Error::Rejected(_)) => Ok(true),
-            found => found.map(|item| item.is_some()),
-        }
-    }
-
     /// Publishes the story's latest version again, as `change` leaves it.
     ///
     /// If another version comes meanwhile, `change` is applied to that. With `if_version` the edit

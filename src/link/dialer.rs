@@ -43,7 +43,6 @@ pub(crate) struct Link(Arc<Handle>);
 
 struct Handle {
     target: Target,
-    may_subscribe: bool,
     nodes: Arc<Mutex<Nodes>>,
     /// Its sender goes when the task has finished.
     state: watch::Receiver<State>,
@@ -73,7 +72,6 @@ impl Link {
         tokio::spawn(dialer.run());
         Ok(Self(Arc::new(Handle {
             target,
-            may_subscribe: credential.holder.roles.contains(&Role::Subscribe),
             nodes,
             state,
             closing,
@@ -82,10 +80,6 @@ impl Link {
 
     pub(crate) fn target(&self) -> &Target {
         &self.0.target
-    }
-
-    pub(crate) fn may_subscribe(&self) -> bool {
-        self.0.may_subscribe
     }
 
     pub(crate) fn port(&self, mailbox: Mailbox) -> Port {

@@ -4,6 +4,7 @@ use super::fields::Field;
 
 pub(crate) const FROM_FEED: &str = "publish.from-feed";
 pub(crate) const FORCE: &str = "publish.force";
+pub(crate) const NEEDS_STORY: &str = "publish.needs-story";
 pub(crate) const IF_VERSION: &str = "publish.if-version";
 pub(crate) const LIFT_EMBARGO: &str = "publish.lift-embargo";
 pub(crate) const OCCURRENCE: &str = "publish.occurrence";
@@ -17,6 +18,8 @@ pub struct PublishOptions {
     pub(crate) revises: Option<bool>,
     pub(crate) is_from_feed: bool,
     pub(crate) is_forced: bool,
+    /// It is an agency's withdrawal by an id that its story may not have.
+    pub(crate) needs_story: bool,
     pub(crate) if_version: Option<u32>,
     pub(crate) lifts_embargo: bool,
     /// How often its input has had this content before, with other versions between. It counts as
@@ -73,6 +76,7 @@ impl PublishOptions {
         [
             switch(FROM_FEED, self.is_from_feed),
             switch(FORCE, self.is_forced),
+            switch(NEEDS_STORY, self.needs_story),
             switch(LIFT_EMBARGO, self.lifts_embargo),
             self.if_version
                 .map(|version| Field::new(IF_VERSION, version)),

@@ -241,10 +241,12 @@ impl<F: FnMut(Entry) -> ControlFlow<()>> Reading<'_, F> {
             return self.json_feed(&object, place);
         }
         let (item, options) = convert(place, text.len(), || match is_ninjs {
-            true => Ok((
-                ninjs::to_item(&object, text)?,
-                PublishOptions::new().automatic(),
-            )),
+            true => {
+                let item = ninjs::to_item(&object, text)?;
+                let mut options = PublishOptions::new().automatic();
+                options.needs_story = ninjs::may_miss_its_story(&item);
+                Ok((item, options))
+            }
             false => json::to_item(&object),
         })?;
         self.hand_over(place, item, options, Vec::new())

@@ -33,6 +33,7 @@ mod sim;
 #[cfg(test)]
 mod skip;
 mod store;
+mod transport;
 
 #[doc(hidden)]
 pub use cli::main as cli_main;
@@ -42,9 +43,10 @@ pub use client::options::{ClientOptions, Location, SinkOptions};
 pub use client::sink::Sink;
 pub use client::source::{Ack, Pending, Source};
 pub use keys::source_key::SourceKey;
+pub use news::filter::Filter;
 pub use news::item::{Attachment, InvalidItem, Item, Priority, Status};
 pub use protocol::publish_options::PublishOptions;
 pub use protocol::sink::event::{Event, Notice, Receipt, SkipReason};
 pub use qos::error::QosError;
-pub use qos::policy::{Filter, Reliability, SinkQos, SourceQos, Start};
+pub use qos::policy::{Reliability, SinkQos, SourceQos, Start};
 pub use qos::profiles::Profiles;

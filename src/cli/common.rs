@@ -6,10 +6,11 @@ use std::time::Duration;
 use super::failure::{Failure, Outcome};
 use super::links::{Links, Places, check_welcome};
 use super::output::tell;
-use crate::dds::{Hub, Interface, MAX_DOMAIN, Security};
+use crate::dds::{Hub, Interface, Security};
 use crate::keys::credential::Role;
 use crate::link::Link;
 use crate::node::site::{Place, Site};
+use crate::protocol::address::MAX_DOMAIN;
 use crate::{Client, Profiles, SinkQos, SourceQos};
 
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::common::{Common, period};
 use super::failure::{Failure, Outcome};
-use super::output::{ItemFormat, counted, print, tell};
+use super::output::{ItemFormat, print, tell};
+use crate::news::terminal::counted;
 use crate::{Error, Receipt};
 
 #[derive(clap::Args)]

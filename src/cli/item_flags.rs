@@ -7,9 +7,9 @@ use std::time::{Duration, SystemTime};
 
 use super::common::duration;
 use super::failure::{Failure, Outcome};
-use crate::news::item::MAX_ITEM_BYTES;
-use crate::news::json::parse_time;
+use crate::news::limits::MAX_ITEM_BYTES;
 use crate::news::ninjs;
+use crate::news::time::parse_time;
 use crate::{Attachment, Item};
 
 /// What may be said of many items at once.

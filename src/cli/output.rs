@@ -35,11 +35,6 @@ pub(super) fn tell(message: impl Display) {
     io::stderr().write_all(line.as_bytes()).ok();
 }
 
-/// `1 item`, `2 items`.
-pub(super) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 #[derive(clap::Args, Clone, Copy)]
 pub(super) struct ItemFormat {
     /// Print each item as a line of JSON
@@ -87,7 +82,10 @@ pub(super) fn describe(item: &Item) -> String {
         status => line += &format!("{} {}: ", status.to_string().to_uppercase(), item.id),
     }
     if let Some(until) = item.embargoed.filter(|&until| until > SystemTime::now()) {
-        line += &format!("EMBARGOED until {}: ", json::format_time(until));
+        line += &format!(
+            "EMBARGOED until {}: ",
+            crate::news::time::format_time(until)
+        );
     }
     line += &item.headline;
     if !item.source.is_empty() && !item.verified {

@@ -8,6 +8,7 @@ use super::failure::{Failure, Outcome};
 use super::http::{self, Http};
 use super::stop::Stop;
 use crate::http::Role;
+use crate::node::plain::Gateway;
 use crate::node::replica::ReplicaNode;
 use crate::node::site::Site;
 use crate::node::sources::Sources;
@@ -108,7 +109,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
         .transpose()?;
     let mut node = ReplicaNode::new(config, &folder)?;
     node.sources = sources;
-    node.partition_edge = !arguments.no_partition_edge;
+
     if arguments.members.is_empty() {
         node.check_was_alone()?;
     }
@@ -116,7 +117,9 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     http::serve(server, role, &[Site::Domain(hub.clone())])?;
     // On the network's own thread, a message reaches the replica with no hand-over.
     let serving = tokio::spawn(async move {
-        let outcome = node.run(&hub, stop.asked()).await;
+        let outcome = node
+            .run::<Gateway>(&hub, !arguments.no_partition_edge, stop.asked())
+            .await;
         hub.close().await;
         outcome
     });

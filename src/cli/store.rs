@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use super::failure::{Failure, Outcome};
-use super::output::{counted, print};
+use super::output::print;
+use crate::news::terminal::counted;
 use crate::store;
 
 #[derive(clap::Subcommand)]

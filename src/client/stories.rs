@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Client;
 use super::error::Error;
 use super::source::{Ack, Source};
-use crate::news::json::format_time;
+use crate::news::time::format_time;
 use crate::node::clock;
 use crate::node::driver::{Shared, Wiring};
 use crate::node::site::Site;

@@ -1,7 +1,7 @@
 //! Why a domain could not be joined.
 
-/// Above this, the ports that RTPS derives from the domain pass 65535.
-pub(crate) const MAX_DOMAIN: u16 = 232;
+use crate::keys::KeyError;
+use crate::protocol::address::MAX_DOMAIN;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum DdsError {
@@ -19,9 +19,7 @@ pub(crate) enum DdsError {
         "cannot join DDS domain {domain}: {reason}; a host has room for 120 processes per domain, so stop some or choose another domain"
     )]
     Join { domain: u16, reason: String },
-    #[error(
-        "this build has no DDS Security; install OpenSSL's headers (libssl-dev) and pkg-config, then build with `--features security`"
-    )]
+    #[error("{}", KeyError::SecurityNotBuilt)]
     SecurityNotBuilt,
     #[error(
         "cannot use the security folder {}: {reason}; `revenge keys participant` issues one", folder.display()

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use futures::task::AtomicWaker;
 use tokio::sync::{Notify, watch};
 
-use super::error::{DdsError, MAX_DOMAIN};
+use super::error::DdsError;
 use super::guarded::Guarded;
 use super::interface::Interface;
 use super::pump::Pump;
@@ -16,8 +16,10 @@ use super::switchboard::{PortId, Switchboard};
 use super::topic::{HubId, Topic, host_of, hub_address};
 use crate::lanes::Lanes;
 use crate::mailbox::{Mailbox, Packet};
-use crate::protocol::address::{Address, Channel, ReplicaId};
+use crate::protocol::address::{Address, Channel, MAX_DOMAIN, ReplicaId};
+use crate::protocol::machine::Action;
 use crate::protocol::message::{MAX_MESSAGE_BYTES, Message};
+use crate::transport;
 
 const OUTBOX_LANE_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
 
@@ -279,5 +281,16 @@ impl Port {
 impl Drop for Port {
     fn drop(&mut self) {
         self.shared().rewire(|board| board.remove(self.id));
+    }
+}
+
+impl transport::Port for Port {
+    fn act(&self, channel: Channel, action: Action) {
+        match action {
+            Action::Send(message) => self.send(channel, message),
+            Action::Listen => self.listen(channel),
+            Action::Ignore => self.ignore(channel),
+            Action::Prepare => self.prepare(channel),
+        }
     }
 }

@@ -30,7 +30,7 @@ mod topic;
 mod watchdog;
 mod writers;
 
-pub(crate) use error::{DdsError, MAX_DOMAIN};
+pub(crate) use error::DdsError;
 #[cfg(test)]
 pub(crate) use frame::sample_frame;
 pub(crate) use hub::{Hub, Port};

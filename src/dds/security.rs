@@ -7,14 +7,9 @@ use rustdds::DomainParticipantBuilder;
 
 use super::DdsError;
 use crate::keys::files;
-
-// The names that rustdds looks for, which are those of ROS 2.
-pub(crate) const KEY: &str = "key.pem";
-pub(crate) const CERTIFICATE: &str = "cert.pem";
-pub(crate) const IDENTITY_AUTHORITY: &str = "identity_ca.cert.pem";
-pub(crate) const PERMISSIONS_AUTHORITY: &str = "permissions_ca.cert.pem";
-pub(crate) const GOVERNANCE: &str = "governance.p7s";
-pub(crate) const PERMISSIONS: &str = "permissions.p7s";
+use crate::keys::participant_files::{
+    CERTIFICATE, GOVERNANCE, IDENTITY_AUTHORITY, KEY, PERMISSIONS, PERMISSIONS_AUTHORITY,
+};
 
 /// A folder that is whole, in a build that can use it. rustdds checks the signatures.
 #[derive(Clone, Debug)]

@@ -17,7 +17,7 @@ use super::reply::{self, Refusal, Reply};
 use super::server::Pulse;
 use super::trimmer::Trimmer;
 use crate::news::input::{self, Entry, MAX_DOCUMENT_BYTES, Place};
-use crate::news::item::MAX_ITEM_BYTES;
+use crate::news::limits::MAX_ITEM_BYTES;
 use crate::{Ack, Client, Error, Source};
 
 /// The items and their acks are held until the answer.

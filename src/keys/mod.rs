@@ -4,6 +4,7 @@ pub(crate) mod authority;
 pub(crate) mod credential;
 pub(crate) mod files;
 pub(crate) mod participant;
+pub(crate) mod participant_files;
 pub(crate) mod source_edits;
 pub(crate) mod source_key;
 pub(crate) mod source_list;
@@ -29,6 +30,10 @@ pub(crate) enum KeyError {
     Certificate(#[from] rcgen::Error),
     #[error("cannot sign the participant's documents: {0}")]
     Document(String),
+    #[error(
+        "this build has no DDS Security; install OpenSSL's headers (libssl-dev) and pkg-config, then build with `--features security`"
+    )]
+    SecurityNotBuilt,
 }
 
 impl KeyError {

@@ -6,11 +6,11 @@ use std::time::{Duration, SystemTime};
 use chrono::{DateTime, Utc};
 
 use super::authority::{self, Authority};
-use super::{KeyError, files};
-use crate::dds::MAX_DOMAIN;
-use crate::dds::security::{
+use super::participant_files::{
     CERTIFICATE, GOVERNANCE, IDENTITY_AUTHORITY, KEY, PERMISSIONS, PERMISSIONS_AUTHORITY,
 };
+use super::{KeyError, files};
+use crate::protocol::address::MAX_DOMAIN;
 
 /// Returns the new folder. With no `domains`, it may join any.
 pub(crate) fn issue(
@@ -89,5 +89,5 @@ fn sign(authority: &Authority, xml: &str) -> Result<Vec<u8>, String> {
 
 #[cfg(not(feature = "security"))]
 fn sign(_: &Authority, _: &str) -> Result<Vec<u8>, String> {
-    Err(crate::dds::DdsError::SecurityNotBuilt.to_string())
+    Err(KeyError::SecurityNotBuilt.to_string())
 }

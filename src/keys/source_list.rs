@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::{KeyError, files};
 use crate::Priority;
-use crate::news::item::MAX_TRUST;
+use crate::news::limits::MAX_TRUST;
 use crate::protocol::replica::trust::{Caps, Listed, SourceList, signer_of};
 use crate::protocol::seal::PublicKey;
 

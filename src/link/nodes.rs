@@ -10,11 +10,11 @@ use super::frame::{EVERY_NODE, Frame, NodeId};
 use super::lock;
 use super::streams::Sender;
 use crate::mailbox::{Mailbox, Packet};
-use crate::node::site;
 use crate::protocol::address::{Address, Channel, ReplicaId};
 use crate::protocol::machine::Action;
 use crate::protocol::message::{MAX_MEMBERS, Message};
 use crate::protocol::reach::{LINK_BEACON_PERIOD, LinkState};
+use crate::transport;
 
 struct Node {
     mailbox: Mailbox,
@@ -122,7 +122,7 @@ impl Port {
     }
 }
 
-impl site::Port for Port {
+impl transport::Port for Port {
     fn act(&self, channel: Channel, action: Action) {
         let Action::Send(message) = action else {
             return;

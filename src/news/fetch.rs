@@ -10,8 +10,8 @@ use ureq::tls::TlsConfig;
 use url::{Host, Url};
 
 use super::input::MAX_DOCUMENT_BYTES;
-use super::json::parse_time;
 use super::terminal::printable;
+use super::time::parse_time;
 
 const USER_AGENT: &str = concat!("revenge/", env!("CARGO_PKG_VERSION"));
 const ACCEPT: &str = "application/rss+xml, application/atom+xml, application/feed+json, */*;q=0.8";

@@ -1,6 +1,23 @@
-//! Matches items against a sink's content filter.
+//! A sink's content filter, and how items are matched against it.
 
-use crate::{Filter, Item};
+use crate::{Item, Priority};
+
+/// A content filter. An item must pass every part; an empty part passes everything.
+/// Text is compared without regard to case.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Filter {
+    /// Any of these topics, or one below it: `sport` includes `sport/tennis`.
+    pub topics: Vec<String>,
+    /// Any of these sources.
+    pub sources: Vec<String>,
+    /// All of these words, in the headline.
+    pub words: Vec<String>,
+    /// This priority or a higher one.
+    pub min_priority: Priority,
+    /// This much trust or more.
+    pub min_trust: u8,
+}
 
 /// A [`Filter`] with its text folded to lower case once.
 #[derive(Clone, Debug)]

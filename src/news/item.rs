@@ -1,4 +1,4 @@
-//! The news item and its limits.
+//! The news item.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,20 +7,10 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-/// The most text that one item may hold, over all its fields.
-pub(crate) const MAX_ITEM_BYTES: usize = 1 << 20;
-/// Ids are URLs at their longest.
-pub(crate) const MAX_ID_BYTES: usize = 4096;
-/// Agencies tag a story with a few dozen subjects at most.
-pub(crate) const MAX_TOPICS: usize = 256;
-pub(crate) const MAX_TOPIC_BYTES: usize = 1024;
-/// For a name that is copied into many items: a feed's title, or `pub --source`.
-pub(crate) const MAX_SHARED_SOURCE_BYTES: usize = 4096;
-/// Authors, subjects, attachments, partitions and extras together.
-pub(crate) const MAX_LISTED: usize = 1024;
-/// A replica keeps it for good, once a story has been corrected.
-pub(crate) const MAX_REVISION_BYTES: usize = 256;
-pub(crate) const MAX_TRUST: u8 = 100;
+use super::limits::{
+    MAX_ID_BYTES, MAX_ITEM_BYTES, MAX_LISTED, MAX_REVISION_BYTES, MAX_TOPIC_BYTES, MAX_TOPICS,
+    MAX_TRUST,
+};
 
 /// How urgently an item travels. Higher priority overtakes lower, and lower never starves.
 #[derive(

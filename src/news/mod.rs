@@ -8,6 +8,7 @@ mod ids;
 pub(crate) mod input;
 pub(crate) mod item;
 pub(crate) mod json;
+pub(crate) mod limits;
 pub(crate) mod ninjs;
 mod object;
 pub(crate) mod recent;
@@ -15,4 +16,5 @@ pub(crate) mod sequence;
 pub(crate) mod terminal;
 #[cfg(test)]
 mod tests;
+pub(crate) mod time;
 mod uri;

@@ -10,7 +10,7 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Vis
 use serde_json::value::RawValue;
 
 use super::item::InvalidItem;
-use super::json::parse_time;
+use super::time::parse_time;
 
 /// ninjs defines about forty.
 const MAX_FIELDS: usize = 1024;

@@ -24,6 +24,14 @@ pub(super) fn is_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// `1 item`, `2 items`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Prints a line for the user, beside whatever else is on the terminal.
+pub(crate) type Tell = fn(std::fmt::Arguments<'_>);
+
 #[cfg(test)]
 mod tests {
     use super::*;

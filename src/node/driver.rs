@@ -8,10 +8,11 @@ use tokio::sync::Notify;
 use tokio::time::Sleep;
 
 use super::clock;
-use super::site::{Port, Site};
+use super::site::Site;
 use crate::mailbox::{Mailbox, Packet};
 use crate::protocol::machine::Machine;
 use crate::protocol::time::{Moment, Now};
+use crate::transport::Port;
 
 /// For each priority: two windows of a source, or four replies.
 const CLIENT_MAILBOX_BYTES: usize = 2 << 20;

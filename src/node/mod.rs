@@ -3,7 +3,7 @@
 pub(crate) mod clock;
 pub(crate) mod driver;
 pub(crate) mod observer;
-mod plain;
+pub(crate) mod plain;
 pub(crate) mod relay;
 pub(crate) mod replica;
 pub(crate) mod site;

@@ -11,10 +11,11 @@ use tokio::task::spawn_blocking;
 
 use super::clock;
 use super::driver::Wiring;
-use super::plain::Gateway;
+
 use super::sources::Sources;
 use crate::dds::Hub;
 use crate::mailbox::Mailbox;
+use crate::protocol::address::ReplicaId;
 use crate::protocol::message::Beacon;
 use crate::protocol::replica::log::Log;
 use crate::protocol::replica::shelf::{Damage, Write};
@@ -41,13 +42,25 @@ pub(crate) enum ReplicaError {
     Refused(String),
 }
 
+/// What runs beside a replica, for as long as its store is open.
+pub(crate) trait Service: Sized {
+    type Options: Copy;
+
+    fn start(hub: &Hub, id: ReplicaId, options: Self::Options) -> std::io::Result<Self>;
+
+    /// Takes the replica's latest beacon, and returns the troubles that the next should tell of.
+    fn report(&self, beacon: &Arc<Beacon>) -> Vec<String>;
+
+    /// Returns once it has let go of the participant.
+    async fn stop(self);
+}
+
 /// A replica that has its folder to itself.
 pub(crate) struct ReplicaNode {
     config: Config,
     path: PathBuf,
     folder: Arc<Folder>,
-    /// Whether other vendors' sinks get a writer with PARTITION QoS, which has no DDS Security.
-    pub(crate) partition_edge: bool,
+
     /// Without it, anyone may publish and nothing is verified.
     pub(crate) sources: Option<watch::Receiver<Sources>>,
 }
@@ -59,7 +72,7 @@ impl ReplicaNode {
             config,
             path: path.to_owned(),
             folder: Arc::new(folder),
-            partition_edge: true,
+
             sources: None,
         })
     }
@@ -86,9 +99,10 @@ impl ReplicaNode {
     }
 
     /// Serves until `stop`. A damaged store is set aside, and the replica goes on with a new one.
-    pub(crate) async fn run(
+    pub(crate) async fn run<S: Service>(
         &self,
         hub: &Hub,
+        options: S::Options,
         stop: impl Future<Output = ()>,
     ) -> Result<(), ReplicaError> {
         if hub.is_secure() {
@@ -96,7 +110,7 @@ impl ReplicaNode {
         }
         let mut stop = pin!(stop);
         loop {
-            let damage = match self.run_once(hub, &mut stop).await {
+            let damage = match self.run_once::<S>(hub, options, &mut stop).await {
                 Ok(None) => return Ok(()),
                 Ok(Some(Halt::Refused(cause))) => return Err(ReplicaError::Refused(cause)),
                 Ok(Some(Halt::Damaged(damage))) | Err(StoreError::Damaged(damage)) => damage,
@@ -123,9 +137,10 @@ impl ReplicaNode {
         }
     }
 
-    async fn run_once(
+    async fn run_once<S: Service>(
         &self,
         hub: &Hub,
+        options: S::Options,
         stop: &mut (impl Future<Output = ()> + Unpin),
     ) -> Result<Option<Halt>, StoreError> {
         let (report, mut disk) = mpsc::unbounded_channel();
@@ -155,8 +170,7 @@ impl ReplicaNode {
         let mailbox = Mailbox::new(MAILBOX_BYTES);
         let port = hub.replica_port(self.config.id, mailbox.clone());
         let mut wiring = Wiring::new(vec![Arc::new(port)], mailbox);
-        let partition_edge = self.partition_edge && !hub.is_secure();
-        let gateway = Gateway::start(hub, self.config.id, partition_edge)?;
+        let service = S::start(hub, self.config.id, options)?;
         let mut told = Arc::clone(&replica.beacon);
         let mut last_beacon_at = clock::now();
         let mut sources = self.sources.clone();
@@ -194,7 +208,7 @@ impl ReplicaNode {
                     last_beacon_at,
                 );
                 told = Arc::clone(&replica.beacon);
-                replica.troubles.insert("plain", gateway.report(&told));
+                replica.troubles.insert("service", service.report(&told));
             }
             tokio::select! {
                 biased;
@@ -207,7 +221,7 @@ impl ReplicaNode {
                 () = wiring.wait(next) => {}
             }
         }
-        gateway.stop().await;
+        service.stop().await;
         let halt = replica.halt.take();
         // The writer closes last, and so leaves all in one file.
         drop(replica);

@@ -2,36 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::dds::{self, Hub};
+use crate::dds::Hub;
 use crate::link::{Link, Target};
 use crate::mailbox::Mailbox;
-use crate::protocol::address::Channel;
-use crate::protocol::machine::Action;
-use crate::protocol::reach::LinkState;
+use crate::transport::Port;
 
 /// Each costs a DDS participant or a connection.
 const MAX_SITES: usize = 16;
-
-/// One node's end of a transport. It never blocks.
-pub(crate) trait Port: Send + Sync {
-    fn act(&self, channel: Channel, action: Action);
-
-    /// The state of a link, if it has changed since the last call or this is the first.
-    fn take_link_state(&self) -> Option<LinkState> {
-        None
-    }
-}
-
-impl Port for dds::Port {
-    fn act(&self, channel: Channel, action: Action) {
-        match action {
-            Action::Send(message) => self.send(channel, message),
-            Action::Listen => self.listen(channel),
-            Action::Ignore => self.ignore(channel),
-            Action::Prepare => self.prepare(channel),
-        }
-    }
-}
 
 /// A site as the user names it.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -54,3 +54,6 @@ pub(crate) enum Channel {
     /// To one node alone.
     Direct(Address),
 }
+
+/// Above this, the ports that RTPS derives from the domain pass 65535.
+pub(crate) const MAX_DOMAIN: u16 = 232;

@@ -10,8 +10,6 @@ use super::record::{FORMER_TOPIC, REISSUE, Record};
 use super::time::WallTime;
 use crate::{Item, Status};
 
-/// With its headers, a batch of this size fits one datagram on loopback.
-pub(crate) const MAX_BATCH_BYTES: usize = 64_000;
 /// An [`Entry`] on the wire, with its padding.
 pub(crate) const ENTRY_BYTES: usize = 64;
 /// The version of a cancellation, as far as ordering goes: nothing comes after it.

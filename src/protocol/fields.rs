@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::time::WallTime;
-use crate::news::json::{format_time, parse_time};
+use crate::news::time::{format_time, parse_time};
 use crate::{Attachment, InvalidItem, Item};
 
 /// Goes before a name of the publisher's own, so that none can pass for one of ours.

@@ -8,7 +8,7 @@ use super::codec::{self, DecodeError, Skipper};
 use super::fields::{self, Field};
 use super::publish_options::PublishOptions;
 use super::time::{WallTime, millis};
-use crate::news::item::MAX_ITEM_BYTES;
+use crate::news::limits::MAX_ITEM_BYTES;
 use crate::{InvalidItem, Item, Priority, Status};
 
 /// The largest item, with the length and padding of each string, and the name of each field.

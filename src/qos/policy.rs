@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Priority;
+use crate::{Filter, Priority};
 
 /// RELIABILITY.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,21 +75,4 @@ pub struct SinkQos {
     pub filter_at_replica: bool,
     /// The sink gets embargoed items at once, and again as their next version when the embargo ends.
     pub embargoed: bool,
-}
-
-/// A content filter. An item must pass every part; an empty part passes everything.
-/// Text is compared without regard to case.
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
-pub struct Filter {
-    /// Any of these topics, or one below it: `sport` includes `sport/tennis`.
-    pub topics: Vec<String>,
-    /// Any of these sources.
-    pub sources: Vec<String>,
-    /// All of these words, in the headline.
-    pub words: Vec<String>,
-    /// This priority or a higher one.
-    pub min_priority: Priority,
-    /// This much trust or more.
-    pub min_trust: u8,
 }

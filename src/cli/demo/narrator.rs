@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use super::ledger::Totals;
 use super::troupe::SINKS;
 use crate::cli::failure::Outcome;
-use crate::cli::output::{counted, print};
-use crate::news::terminal::printable;
+use crate::cli::output::print;
+use crate::news::terminal::{counted, printable};
 use crate::protocol::chronicle::Chronicle;
 
 /// Headlines are a taste of the stream, and must not bury the story of the demo.

@@ -132,7 +132,8 @@ fn tick(number: u32) -> Item {
 
 /// Reads all that can be read, with a word on the rest.
 pub(super) async fn read_feeds(names: &[String]) -> Outcome<Vec<Item>> {
-    let (mut reads, mut items, mut bytes) = (inputs::read(names, None)?, Vec::new(), 0);
+    let (mut reads, mut items, mut bytes) =
+        (inputs::read(names, None, |line| tell(line))?, Vec::new(), 0);
     let mut stories = HashSet::new();
     while let Some(read) = reads.recv().await {
         match read {

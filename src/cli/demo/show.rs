@@ -11,7 +11,7 @@ use super::stage::Stage;
 use super::troupe::{MEMBERS, Role, SINKS};
 use crate::Item;
 use crate::cli::failure::{Failure, Outcome};
-use crate::cli::output::counted;
+use crate::news::terminal::counted;
 use crate::node::observer::Observer;
 use crate::node::site::Site;
 use crate::protocol::chronicle::Chronicle;

@@ -11,8 +11,7 @@ use std::{env, fmt, thread};
 use tempfile::TempDir;
 
 use crate::cli::parent::PARENT;
-use crate::dds::MAX_DOMAIN;
-use crate::protocol::address::ReplicaId;
+use crate::protocol::address::{MAX_DOMAIN, ReplicaId};
 
 pub(super) const MEMBERS: [ReplicaId; 3] = [1, 2, 3];
 /// Names and sites. The source is at site 0.

@@ -8,7 +8,8 @@ use super::state::State;
 use crate::cli::common::{Common, duration, period, size};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::item_flags::{Content, Labels};
-use crate::news::item::MAX_SHARED_SOURCE_BYTES;
+use crate::cli::output::tell;
+use crate::news::limits::MAX_SHARED_SOURCE_BYTES;
 use crate::node::site::Place;
 use crate::{Item, Priority, PublishOptions, Reliability, SourceQos, Status};
 
@@ -148,7 +149,7 @@ impl Arguments {
         };
         Ok(Some(Follow::new(
             period,
-            State::open(self.state.as_deref())?,
+            State::open(self.state.as_deref(), |line| tell(line)).map_err(Failure::Failed)?,
             site,
         )))
     }

@@ -4,7 +4,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, SystemTime};
 
 use super::state::{Row, State};
-use super::tally::is_held;
+
 use crate::news::input::Entry;
 use crate::news::recent::RecentMap;
 use crate::news::sequence;
@@ -140,4 +140,9 @@ impl Reading<'_> {
 fn seconds(time: SystemTime) -> i64 {
     let elapsed = time.duration_since(SystemTime::UNIX_EPOCH);
     elapsed.map_or(0, |elapsed| elapsed.as_secs() as i64)
+}
+
+/// Whether a refusal is for an editor's hold, which is no fault of the feed's.
+pub(crate) fn is_held(cause: &str) -> bool {
+    cause.contains("held by an editor")
 }

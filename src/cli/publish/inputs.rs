@@ -11,9 +11,9 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
 use super::follow::{Follow, Ticket};
-use crate::cli::output::{counted, tell};
 use crate::news::fetch::{Feed, Polled};
 use crate::news::input::{self, Entry};
+use crate::news::terminal::{Tell, counted};
 
 /// With the largest items this is 64 MiB, the size of one document.
 const QUEUE: usize = 64;
@@ -36,6 +36,7 @@ struct Input {
     origin: Origin,
     follow: Option<Follow>,
     has_been_read: bool,
+    tell: Tell,
 }
 
 /// What one attempt at an input came to.
@@ -50,9 +51,10 @@ enum Attempt {
 pub(in crate::cli) fn read(
     names: &[String],
     follow: Option<&Follow>,
+    tell: Tell,
 ) -> io::Result<Receiver<Read>> {
     let (sender, receiver) = mpsc::channel(QUEUE);
-    let inputs = names.iter().map(|name| Input::new(name));
+    let inputs = names.iter().map(|name| Input::new(name, tell));
     match follow {
         // Each has its own pace, and a slow server holds up no other.
         Some(follow) => {
@@ -71,7 +73,7 @@ pub(in crate::cli) fn read(
 }
 
 impl Input {
-    fn new(name: &str) -> Self {
+    fn new(name: &str, tell: Tell) -> Self {
         let has_scheme = |scheme: &str| {
             name.get(..scheme.len())
                 .is_some_and(|s| s.eq_ignore_ascii_case(scheme))
@@ -89,6 +91,7 @@ impl Input {
             origin,
             follow: None,
             has_been_read: false,
+            tell,
         }
     }
 
@@ -116,7 +119,7 @@ impl Input {
                 }
                 Attempt::Later(cause, pause) => {
                     if told.replace(cause.clone()).as_ref() != Some(&cause) {
-                        tell(format_args!("warning: {cause}; it will be tried again"));
+                        (self.tell)(format_args!("warning: {cause}; it will be tried again"));
                     }
                     pause
                 }
@@ -193,7 +196,7 @@ impl Input {
         if let Some((reading, follow)) = reading.zip(self.follow.as_ref()) {
             if !std::mem::replace(&mut self.has_been_read, true) && reading.passed_over > 0 {
                 let (items, state) = (counted(reading.passed_over, "item"), &follow.state.name);
-                tell(format_args!(
+                (self.tell)(format_args!(
                     "{name}: {items} published before, according to {state}"
                 ));
             }
@@ -201,7 +204,7 @@ impl Input {
         }
         match result {
             Err(error) => return Attempt::Later(error.to_string(), Duration::ZERO),
-            Ok(()) if empty => tell(format_args!("warning: {name} holds no items")),
+            Ok(()) if empty => (self.tell)(format_args!("warning: {name} holds no items")),
             Ok(()) => {}
         }
         Attempt::Done

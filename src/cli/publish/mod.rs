@@ -98,7 +98,7 @@ pub(super) async fn run(mut arguments: Arguments, stop: Stop) -> Outcome {
         }
     }
     let endless = arguments.follow.is_some() || names.iter().any(|name| name == "-");
-    let reads = inputs::read(&names, follow.as_ref())?;
+    let reads = inputs::read(&names, follow.as_ref(), |line| tell(line))?;
 
     let mut tally = Tally::new(arguments.json, one.is_some());
     let awaits_input = Cell::new(false);

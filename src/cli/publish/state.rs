@@ -9,8 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 
-use crate::cli::failure::{Failure, Outcome};
-use crate::cli::output::tell;
+use crate::news::terminal::Tell;
 use crate::private_file;
 
 const FORMAT: i64 = 1;
@@ -41,20 +40,21 @@ pub(in crate::cli) struct State {
     connection: Mutex<Connection>,
     writes: AtomicUsize,
     is_failing: AtomicBool,
+    tell: Tell,
 }
 
 impl State {
     /// With no `folder` named, a home that cannot be written is only a warning.
-    pub(super) fn open(folder: Option<&Path>) -> Outcome<Self> {
+    pub(super) fn open(folder: Option<&Path>, tell: Tell) -> Result<Self, String> {
         let chosen = folder.map(Path::to_owned).or_else(default_folder);
         let path = chosen.unwrap_or_default().join("follow.db");
         let mut name = path.display().to_string();
         let (connection, format) = match open_file(&path) {
             Ok(opened) => opened,
             Err(cause) if folder.is_some() || path.exists() => {
-                return Err(Failure::Failed(format!(
+                return Err(format!(
                     "cannot use {name}: {cause}; name another --state DIR, or remove the file to start afresh"
-                )));
+                ));
             }
             Err(cause) => {
                 tell(format_args!(
@@ -65,19 +65,20 @@ impl State {
                     connection.execute_batch(SCHEMA)?;
                     Ok((connection, FORMAT))
                 });
-                made.map_err(|error| Failure::Failed(error.to_string()))?
+                made.map_err(|error| error.to_string())?
             }
         };
         if format > FORMAT {
-            return Err(Failure::Failed(format!(
+            return Err(format!(
                 "{name} has format {format}, and this release reads up to {FORMAT}; upgrade, or name another --state DIR"
-            )));
+            ));
         }
         let state = Self {
             name,
             connection: Mutex::new(connection),
             writes: AtomicUsize::new(0),
             is_failing: AtomicBool::new(false),
+            tell,
         };
         state.with(|connection| prune(connection, MAX_ENTRIES));
         Ok(state)
@@ -151,7 +152,7 @@ impl State {
             && !self.is_failing.swap(true, Ordering::Relaxed)
         {
             let name = &self.name;
-            tell(format_args!(
+            (self.tell)(format_args!(
                 "warning: cannot use {name}: {error}; old entries may be sent again"
             ));
         }
@@ -213,7 +214,7 @@ mod tests {
     #[test]
     fn the_entries_that_were_seen_longest_ago_are_forgotten() {
         let folder = tempfile::tempdir().unwrap();
-        let state = State::open(Some(folder.path())).unwrap();
+        let state = State::open(Some(folder.path()), |warning| panic!("{warning}")).unwrap();
         state.put(&[1, 2, 3].map(|story| Row {
             story,
             mention: 0,

@@ -3,10 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::follow::is_held;
 use crate::cli::failure::{Failure, Outcome};
-use crate::cli::output::{counted, print, tell};
+use crate::cli::output::{print, tell};
 use crate::news::input::Place;
 use crate::news::json;
+use crate::news::terminal::counted;
 use crate::{Ack, Error};
 
 /// Where an item came from, as the start of a message. Empty for one that flags describe.
@@ -19,11 +21,6 @@ impl fmt::Display for Origin {
             None => Ok(()),
         }
     }
-}
-
-/// Whether a refusal is for an editor's hold, which is no fault of the feed's.
-pub(super) fn is_held(cause: &str) -> bool {
-    cause.contains("held by an editor")
 }
 
 #[derive(Default)]

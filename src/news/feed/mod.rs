@@ -16,7 +16,8 @@ pub(super) use self::json::is_json_feed;
 pub(super) use self::stories::Stories;
 pub(super) use self::xml::Splitter;
 use super::html;
-use super::item::{InvalidItem, Item, MAX_SHARED_SOURCE_BYTES, Status};
+use super::item::{InvalidItem, Item, Status};
+use super::limits::MAX_SHARED_SOURCE_BYTES;
 
 /// How much of its body an untitled entry shows as a headline.
 const EXCERPT_CHARS: usize = 120;

@@ -7,7 +7,7 @@ use super::EntryReader;
 use crate::PublishOptions;
 use crate::news::ids;
 use crate::news::item::{Item, Status};
-use crate::news::json::format_time;
+use crate::news::time::format_time;
 use crate::protocol::record::story_key;
 
 /// The entries that could have one id.

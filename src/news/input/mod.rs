@@ -13,7 +13,8 @@ use quick_xml::events::Event;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::item::{InvalidItem, Item, MAX_ITEM_BYTES};
+use super::item::{InvalidItem, Item};
+use super::limits::MAX_ITEM_BYTES;
 use super::object::{self, Object};
 use super::sequence::Sequence;
 use super::terminal::printable;

@@ -4,7 +4,8 @@ mod details;
 mod write;
 
 pub(crate) use self::write::write_item;
-use super::item::{InvalidItem, Item, MAX_ITEM_BYTES, MAX_REVISION_BYTES, Priority, Status};
+use super::item::{InvalidItem, Item, Priority, Status};
+use super::limits::{MAX_ITEM_BYTES, MAX_REVISION_BYTES};
 use super::object::Object;
 use super::{feed, html, ids};
 

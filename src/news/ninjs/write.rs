@@ -9,8 +9,9 @@ use super::details::{self, EXTRA_ROLE, MEDIA_TOPICS, PARTITION_ROLE};
 use super::{CONTENT_TYPE, compact, is_ninjs, to_item, topic};
 use crate::news::feed::to_topics;
 use crate::news::item::{Item, Priority, Status};
-use crate::news::json::{format_time, write_escaping_controls, write_line};
+use crate::news::json::{write_escaping_controls, write_line};
 use crate::news::object::Object;
+use crate::news::time::format_time;
 use crate::news::uri::{is_uri, to_href, to_uri};
 use crate::protocol::time::WallTime;
 

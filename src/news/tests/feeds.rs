@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::{assert_refused, items, read, sample_files, utf16};
 use crate::Attachment;
-use crate::news::json::format_time;
+use crate::news::time::format_time;
 
 const RSS: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
 <rss xmlns="http://backend.userland.com/rss2"><channel><image><title>Logo</title></image>

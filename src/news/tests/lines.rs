@@ -6,9 +6,11 @@ use proptest::prelude::*;
 
 use super::{assert_refused, items, utf16};
 use crate::news::input;
-use crate::news::item::{Item, MAX_ITEM_BYTES, Priority, Status};
-use crate::news::json::{format_time, parse_time, write_item};
+use crate::news::item::{Item, Priority, Status};
+use crate::news::json::write_item;
+use crate::news::limits::MAX_ITEM_BYTES;
 use crate::news::terminal::is_control;
+use crate::news::time::{format_time, parse_time};
 
 const GOOD: &str = "{\"headline\":\"é\"}\n";
 

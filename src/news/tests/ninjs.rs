@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::{FULL, assert_refused, items, sample_files, samples};
 use crate::news::item::{Item, Priority, Status};
-use crate::news::json::format_time;
 use crate::news::ninjs::{CONTENT_TYPE, write_item};
 use crate::news::terminal::is_control;
+use crate::news::time::format_time;
 
 fn written(item: &Item) -> Value {
     let mut out = Vec::new();

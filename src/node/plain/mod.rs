@@ -18,6 +18,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::dds::Hub;
 use crate::dds::plain::{Census, Domain, Lookout, Topic};
+use crate::node::replica::Service;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::message::Beacon;
 use crate::protocol::plain::intake::Intake;
@@ -32,7 +33,7 @@ const RESTART_PAUSE: Duration = Duration::from_secs(2);
 type Failed = Result<Infallible, String>;
 
 /// The replica's handle. The thread ends when it is dropped.
-pub(super) struct Gateway {
+pub(crate) struct Gateway {
     beacon: watch::Sender<Arc<Beacon>>,
     census: watch::Receiver<Census>,
     stop: oneshot::Sender<Infallible>,
@@ -47,8 +48,12 @@ struct Post {
     census: watch::Sender<Census>,
 }
 
-impl Gateway {
-    pub(super) fn start(hub: &Hub, id: ReplicaId, partition_edge: bool) -> std::io::Result<Self> {
+impl Service for Gateway {
+    /// Whether other vendors' sinks get a writer with PARTITION QoS, which has no DDS Security.
+    type Options = bool;
+
+    fn start(hub: &Hub, id: ReplicaId, partition_edge: bool) -> std::io::Result<Self> {
+        let partition_edge = partition_edge && !hub.is_secure();
         let (beacon, census) = (watch::Sender::default(), watch::Sender::default());
         let ((stop, stopped), (end, ended)) = (oneshot::channel(), oneshot::channel());
         let post = Post {
@@ -79,9 +84,8 @@ impl Gateway {
         })
     }
 
-    /// Takes the replica's latest beacon, and returns what is wrong with the endpoints that cannot
-    /// match. All replicas see the same, so only the coordinator tells of them.
-    pub(super) fn report(&self, beacon: &Arc<Beacon>) -> Vec<String> {
+    /// All replicas see the same endpoints that cannot match, so only the coordinator tells of them.
+    fn report(&self, beacon: &Arc<Beacon>) -> Vec<String> {
         self.beacon.send_replace(Arc::clone(beacon));
         match beacon.coordinator == beacon.id {
             true => self.census.borrow().misfits.iter().cloned().collect(),
@@ -89,8 +93,7 @@ impl Gateway {
         }
     }
 
-    /// Returns once it has let go of the hub's participant.
-    pub(super) async fn stop(self) {
+    async fn stop(self) {
         drop(self.stop);
         self.ended.await.ok();
     }

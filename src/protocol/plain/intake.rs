@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::{Ack, AckOutcome, Guid, News};
-use crate::protocol::batch::{ENTRY_BYTES, MAX_BATCH_BYTES};
+use crate::news::limits::MAX_BATCH_BYTES;
+use crate::protocol::batch::ENTRY_BYTES;
 use crate::protocol::journal::{Heads, MAX_INDEX};
 use crate::protocol::message::{Acked, Beacon, Message, Outcome, Submit};
 use crate::protocol::record::Record;
@@ -403,7 +404,7 @@ fn failure(writer: Guid, number: u64, id: &str, outcome: AckOutcome, reason: Str
     Ack {
         writer,
         number,
-        id: id[..id.floor_char_boundary(crate::news::item::MAX_ID_BYTES)].replace('\0', ""),
+        id: id[..id.floor_char_boundary(crate::news::limits::MAX_ID_BYTES)].replace('\0', ""),
         version: 0,
         priority: Priority::Basic,
         outcome,

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::address::{Address, ReplicaId};
-use super::batch::{ENTRY_BYTES, MAX_BATCH_BYTES};
+use super::batch::ENTRY_BYTES;
 use super::contacts::{Contacts, Obstacle};
 use super::journal::Heads;
 use super::machine::{Effect, Machine, Side};
@@ -13,6 +13,7 @@ use super::reach::LinkState;
 use super::seal::Signer;
 use super::story_order::{Place, StoryOrder};
 use super::time::{BEACON_PERIOD, Moment, Now};
+use crate::news::limits::MAX_BATCH_BYTES;
 use crate::{Priority, Reliability, SourceQos};
 
 /// Unacked bytes in each priority: enough to fill a disk's commit, and little for gold to wait behind.

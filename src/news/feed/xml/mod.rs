@@ -14,8 +14,8 @@ use quick_xml::name::ResolveResult;
 use super::details::Head;
 use super::{MAX_ADDRESS_BYTES, Part};
 use crate::news::input::MAX_ENTRY_BYTES;
-use crate::news::item::MAX_ITEM_BYTES;
-use crate::news::json::parse_time;
+use crate::news::limits::MAX_ITEM_BYTES;
+use crate::news::time::parse_time;
 
 const DUBLIN_CORE: &str = "http://purl.org/dc/elements/1.1/";
 const CONTENT: &str = "http://purl.org/rss/1.0/modules/content/";

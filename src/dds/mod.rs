@@ -23,6 +23,7 @@ mod reunion;
 pub(crate) mod security;
 mod session;
 mod silence;
+mod supervisor;
 mod switchboard;
 #[cfg(test)]
 mod tests;

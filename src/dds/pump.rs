@@ -1,4 +1,4 @@
-//! The task behind a hub: it drives a session, and replaces it when the network changes.
+//! The task behind a hub: it drives a session, and replaces it when the supervisor says so.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
@@ -20,22 +20,12 @@ use super::hub::Shared;
 use super::interface::{self, Attachment, Interface};
 use super::participant::Participant;
 use super::session::Session;
-use super::silence::Silence;
+use super::supervisor::{Clocks, Observations, PeriodicCheck, Supervisor};
 use super::topic::Topic;
-use crate::protocol::address::Channel;
 
 const INTERFACE_PERIOD: Duration = Duration::from_millis(100);
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
-/// Being deaf for less than this is no worse than a new participant.
-const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
 const FLUSH_PATIENCE: Duration = Duration::from_millis(300);
-/// A link is often up before it carries anything. A participant announces itself at its start and
-/// then every 10 s, so on a new network one that finds nobody is replaced after each of these waits.
-const ARRIVAL_WAITS: [Duration; 3] = [
-    Duration::from_secs(1),
-    Duration::from_secs(2),
-    Duration::from_secs(4),
-];
 
 pub(super) struct Pump {
     shared: Arc<Shared>,
@@ -45,13 +35,8 @@ pub(super) struct Pump {
     session: Option<Session>,
     announce: watch::Sender<Option<Guarded>>,
     prepared: HashSet<Topic>,
-    silence: Silence,
-    /// Those that are left, the first counted from `joined_at`.
-    arrival_waits: &'static [Duration],
-    joined_at: Instant,
+    supervisor: Supervisor,
     sweep_at: Instant,
-    /// Both clocks at the last sweep.
-    swept: (Instant, SystemTime),
     /// `None` on loopback, which never changes.
     check_interfaces_at: Option<Instant>,
     give_up_flushing_at: Option<Instant>,
@@ -70,6 +55,7 @@ impl Pump {
     ) -> Result<(), DdsError> {
         let now = Instant::now();
         let mut pump = Self {
+            supervisor: Supervisor::new(shared.id, read_clocks()),
             shared,
             attachments: interface::resolve(&interfaces)?,
             check_interfaces_at: (!interfaces.iter().all(Interface::is_loopback)).then_some(now),
@@ -77,11 +63,7 @@ impl Pump {
             session: None,
             announce,
             prepared: HashSet::new(),
-            silence: Silence::new(),
-            arrival_waits: &[],
-            joined_at: now,
             sweep_at: now + SWEEP_PERIOD,
-            swept: (now, SystemTime::now()),
             give_up_flushing_at: None,
         };
         match pump.join().await {
@@ -98,7 +80,6 @@ impl Pump {
 
     async fn run(mut self) {
         while let Exit::Rebuild = self.drive().await {
-            log::debug!("replacing the participant in domain {}", self.shared.domain);
             self.leave(drop).await;
             if let Err(error) = self.join().await {
                 log::warn!("{error}");
@@ -130,11 +111,8 @@ impl Pump {
                 }
                 (error, _) => failed(error.to_string()),
             })?;
-        if participant.is_obscure {
-            // A new participant takes the lowest number that is free by then.
-            self.silence.expect_company(Instant::now());
-        }
-        self.joined_at = Instant::now();
+        self.supervisor
+            .handle_joined(participant.is_obscure, Instant::now());
         self.announce
             .send_replace(Some(participant.guarded.clone()));
         self.session = Some(Session::new(self.shared.clone(), participant));
@@ -191,7 +169,7 @@ impl Pump {
     fn turn(&mut self, now: Instant) -> ControlFlow<Exit, Instant> {
         if self.shared.closing.load(Ordering::Acquire) {
             self.give_up_flushing_at.get_or_insert(now + FLUSH_PATIENCE);
-        } else if self.addresses_changed(now) || self.arrived_unheard(now) || self.sweep(now) {
+        } else if self.supervise(now).is_break() {
             return ControlFlow::Break(Exit::Rebuild);
         }
         let work_at = self.work(now);
@@ -222,7 +200,7 @@ impl Pump {
                 .extend(self.shared.switchboard().to_prepare.drain());
             session.rewire(&self.prepared, now);
         }
-        session.turn(&mut self.silence, now)
+        session.turn(&mut self.supervisor, now)
     }
 
     fn addresses_changed(&mut self, now: Instant) -> bool {
@@ -238,60 +216,51 @@ impl Pump {
                     self.shared.domain
                 );
                 self.attachments = attachments;
-                self.arrival_waits = &ARRIVAL_WAITS;
                 true
             }
             _ => false,
         }
     }
 
-    fn arrived_unheard(&mut self, now: Instant) -> bool {
-        let (Some(session), [wait, later @ ..]) = (&self.session, self.arrival_waits) else {
-            return false;
-        };
-        if session.has_company() {
-            self.arrival_waits = &[];
-        } else if now >= self.joined_at + *wait {
-            self.arrival_waits = later;
-            log::debug!("domain {} is announced again", self.shared.domain);
-            return true;
+    /// Breaks if the participant must be replaced. If not, does the slow upkeep when it is due.
+    fn supervise(&mut self, now: Instant) -> ControlFlow<()> {
+        let seen = self.observe(now);
+        if let Some(reason) = self.supervisor.poll(now, &seen) {
+            let (level, domain) = (reason.log_level(&seen), self.shared.domain);
+            log::log!(level, "rejoining domain {domain}: {reason}");
+            return ControlFlow::Break(());
         }
-        false
+        if let (Some(session), Some(_)) = (&mut self.session, seen.periodic) {
+            session.sweep(&self.prepared, now);
+            // Tries again for any endpoint that could not be made.
+            session.rewire(&self.prepared, now);
+        }
+        ControlFlow::Continue(())
     }
 
-    /// rustdds orders samples by the wall clock, and hands over none until that has caught up.
-    fn clock_went_back(&mut self) -> bool {
-        // In this order, a pause between two readings cannot look like a step back.
-        let (steady, wall) = (Instant::now(), SystemTime::now());
-        let (steady_before, wall_before) =
-            std::mem::replace(&mut self.swept, (Instant::now(), wall));
-        wall + CLOCK_TOLERANCE < wall_before + (steady - steady_before)
+    fn observe(&mut self, now: Instant) -> Observations {
+        let addresses_changed = self.addresses_changed(now);
+        let periodic = (!addresses_changed && now >= self.sweep_at).then(|| {
+            self.sweep_at = now + SWEEP_PERIOD;
+            PeriodicCheck {
+                clocks: read_clocks(),
+                has_addresses: !self.attachments.is_empty(),
+                health: self.session.as_ref().map(Session::health),
+            }
+        });
+        Observations {
+            addresses_changed,
+            has_peers: self.session.as_ref().is_some_and(Session::has_company),
+            periodic,
+        }
     }
+}
 
-    /// Does the slow upkeep when it is due, and says whether to rebuild.
-    fn sweep(&mut self, now: Instant) -> bool {
-        if now < self.sweep_at {
-            return false;
-        }
-        self.sweep_at = now + SWEEP_PERIOD;
-        if self.clock_went_back() {
-            return true;
-        }
-        let Some(session) = &mut self.session else {
-            return !self.attachments.is_empty();
-        };
-        if session.is_broken()
-            || session.is_ignored()
-            || session.is_worn_out()
-            || session.is_estranged(now)
-            || session.should_move()
-        {
-            return true;
-        }
-        session.sweep(&self.prepared, now);
-        // Tries again for any endpoint that could not be made.
-        session.rewire(&self.prepared, now);
-        self.shared.switchboard().is_heard(Channel::Beacons) && self.silence.poll_rebuild(now)
+fn read_clocks() -> Clocks {
+    Clocks {
+        before: Instant::now(),
+        wall: SystemTime::now(),
+        after: Instant::now(),
     }
 }
 

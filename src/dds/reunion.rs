@@ -7,12 +7,9 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Instant;
 
 use super::participant::Peer;
-use super::topic::HubId;
 
 /// Far more hubs than a domain suits.
 const MAX_GONE: usize = 4096;
-/// rustdds keeps some 40 KB for each hub that has left, for as long as the participant lives.
-const DEPARTURES: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Reunions {
@@ -35,11 +32,12 @@ impl Reunions {
         self.present = present;
     }
 
-    /// Whether so many hubs have left that a new participant is worth a few lost messages. `own`
-    /// keeps hubs from all going at once. Each that goes is a departure to the others, so the limit
-    /// stays well above their number.
-    pub(super) fn is_worn_out(&self, own: HubId) -> bool {
-        self.gone.len() >= DEPARTURES + own as usize % DEPARTURES + 4 * self.present.len()
+    pub(super) fn present(&self) -> usize {
+        self.present.len()
+    }
+
+    pub(super) fn departures(&self) -> usize {
+        self.gone.len()
     }
 
     /// When the first hub returned that has not replaced its participant since.
@@ -51,17 +49,6 @@ impl Reunions {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn departures_wear_a_participant_out_but_not_those_of_one_generation() {
-        let peer = |number: u128| Peer::of(rustdds::GUID::from_bytes(number.to_le_bytes()));
-        let (mut reunions, now) = (Reunions::default(), Instant::now());
-        let worn_out = (0..7).map(|generation| {
-            reunions.update((0..600).map(|n| peer(generation * 600 + n)).collect(), now);
-            reunions.is_worn_out(1)
-        });
-        assert_eq!(worn_out.filter(|&is| !is).count(), 5);
-    }
 
     #[test]
     fn a_returning_hub_is_unsettled_until_it_is_replaced() {
@@ -76,5 +63,6 @@ mod tests {
             reunions.update(present.into_iter().collect(), now);
             assert_eq!(reunions.unsettled_since(), expected);
         }
+        assert_eq!((reunions.present(), reunions.departures()), (1, 2));
     }
 }

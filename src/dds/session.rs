@@ -14,7 +14,7 @@ use super::participant::{Participant, Peer, Reader};
 use super::reassembly::{Assembled, Reassembly};
 use super::recent::RecentSends;
 use super::reunion::Reunions;
-use super::silence::Silence;
+use super::supervisor::{ANSWER_TIMEOUT, Health, Supervisor};
 use super::topic::{Topic, host_of, hub_address};
 use super::writers::Writers;
 use crate::mailbox::Packet;
@@ -30,10 +30,6 @@ const MAX_BACKLOG: usize = 4096;
 /// Time for the last samples to be sent and read before readers learn that their writer is gone.
 const LINGER: Duration = Duration::from_millis(30);
 const ACKNOWLEDGMENT_PATIENCE: Duration = Duration::from_millis(250);
-/// Lets a returning client rebuild first, which disturbs nobody else.
-const REPLICA_REUNION_PATIENCE: Duration = Duration::from_secs(2);
-/// A replica that can hear a client answers its pings far sooner.
-const ANSWER_PATIENCE: Duration = Duration::from_secs(12);
 
 /// Dropping this blocks.
 pub(super) struct Session {
@@ -112,19 +108,19 @@ impl Session {
     }
 
     /// Does what can be done now, and returns when there will be more.
-    pub(super) fn turn(&mut self, silence: &mut Silence, now: Instant) -> Option<Instant> {
+    pub(super) fn turn(&mut self, supervisor: &mut Supervisor, now: Instant) -> Option<Instant> {
         if let Some(readers) = self.participant.poll_readers() {
             self.shared.discovered.notify_one();
             let hubs = readers.values().flatten().copied().map(Peer::of).collect();
             self.reunions.update(hubs, now);
             let own = self.participant.guarded.own;
             if self.writers.update(own, readers, now) {
-                silence.expect_company(now);
+                supervisor.handle_replica_discovered(now);
             }
             self.prepare_replies(now);
         }
         if self.receive(now) {
-            silence.heard(now);
+            supervisor.handle_peer_heard(now);
         }
         let released = self.writers.release(&self.participant, now);
         self.count_sent(released);
@@ -145,35 +141,22 @@ impl Session {
         self.writers.sweep(&self.participant, prepared, now);
     }
 
-    /// Whether a hub has returned that only a new participant can talk to.
-    pub(super) fn is_estranged(&self, now: Instant) -> bool {
-        let patience = if self.hosts_replica() {
-            REPLICA_REUNION_PATIENCE
-        } else {
-            Duration::ZERO
-        };
-        self.reunions
-            .unsettled_since()
-            .is_some_and(|since| now >= since + patience)
-    }
-
-    pub(super) fn is_broken(&self) -> bool {
-        self.participant.is_broken(self.readers.values().next())
-    }
-
-    /// Clients write only to replicas that they hear. If none answers, discovery is stuck half done.
-    pub(super) fn is_ignored(&self) -> bool {
-        let has_lasted = |(first, latest)| latest - first >= ANSWER_PATIENCE;
-        self.unanswered.is_some_and(has_lasted) && !self.hosts_replica()
-    }
-
-    pub(super) fn is_worn_out(&self) -> bool {
-        self.reunions.is_worn_out(self.shared.id)
-    }
-
-    /// Whether a replica that late clients cannot find has a better place to move to.
-    pub(super) fn should_move(&self) -> bool {
-        self.hosts_replica() && self.participant.could_leave_obscurity()
+    /// Blocks if rustdds is stuck.
+    pub(super) fn health(&self) -> Health {
+        let is_broken = self.participant.is_broken(self.readers.values().next());
+        let hosts_replica = self.hosts_replica();
+        Health {
+            is_broken,
+            hosts_replica,
+            reads_beacons: self.shared.switchboard().is_heard(Channel::Beacons),
+            // The probe binds ports that a starting participant may want, so clients skip it.
+            is_lower_id_free: hosts_replica && self.participant.could_leave_obscurity(),
+            unanswered_for: (self.unanswered)
+                .map_or(Duration::ZERO, |(first, latest)| latest - first),
+            peers: self.reunions.present(),
+            departures: self.reunions.departures(),
+            peer_returned_at: self.reunions.unsettled_since(),
+        }
     }
 
     /// Whether discovery has found another hub. Each reads an inbox.
@@ -333,7 +316,7 @@ impl Session {
             // A pause means that no replica was heard, and the count starts again.
             let ongoing = self
                 .unanswered
-                .filter(|&(_, latest)| now - latest < ANSWER_PATIENCE / 2);
+                .filter(|&(_, latest)| now - latest < ANSWER_TIMEOUT / 2);
             self.unanswered = Some((ongoing.map_or(now, |(first, _)| first), now));
         }
         self.next_number += 1;

@@ -90,7 +90,11 @@ impl Common {
         Ok(self.security.as_deref().map(Security::open).transpose()?)
     }
 
-    pub(super) async fn hub(&self) -> Outcome<Hub> {
+    pub(super) async fn replica_hub(&self) -> Outcome<Hub> {
+        Ok(Hub::open_on_this_runtime(self.domain()?, &self.interfaces, self.security()?).await?)
+    }
+
+    async fn hub(&self) -> Outcome<Hub> {
         Ok(Hub::open(self.domain()?, &self.interfaces, self.security()?).await?)
     }
 

@@ -111,7 +111,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     if arguments.members.is_empty() {
         node.check_was_alone()?;
     }
-    let hub = arguments.common.hub().await?;
+    let hub = arguments.common.replica_hub().await?;
     http::serve(server, role, &[Site::Domain(hub.clone())])?;
     // On the network's own thread, a message reaches the replica with no hand-over.
     let serving = tokio::spawn(async move {

@@ -192,6 +192,9 @@ impl Client {
     /// Leaves the domains, for every clone, source and sink. Without it, the others notice our
     /// absence a little later.
     pub async fn close(self) {
+        // The event loop has its own thread, and would overtake the last messages of a sink that
+        // was just dropped. This task queues behind the one that sends them.
+        self.0.runtime.spawn(async {}).await.ok();
         futures::future::join_all(self.0.sites.iter().map(Site::close)).await;
     }
 }

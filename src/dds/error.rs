@@ -19,6 +19,8 @@ pub(crate) enum DdsError {
         "cannot join DDS domain {domain}: {reason}; a host has room for 120 processes per domain, so stop some or choose another domain"
     )]
     Join { domain: u16, reason: String },
+    #[error("cannot start the thread for DDS domain {domain}: {source}")]
+    Thread { domain: u16, source: std::io::Error },
     #[error(
         "this build has no DDS Security; install OpenSSL's headers (libssl-dev) and pkg-config, then build with `--features security`"
     )]

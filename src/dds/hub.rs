@@ -10,7 +10,7 @@ use tokio::sync::{Notify, watch};
 use super::error::{DdsError, MAX_DOMAIN};
 use super::guarded::Guarded;
 use super::interface::Interface;
-use super::pump::Pump;
+use super::pump::{Placement, Pump};
 use super::security::Security;
 use super::switchboard::{PortId, Switchboard};
 use super::topic::{HubId, Topic, host_of, hub_address};
@@ -21,8 +21,8 @@ use crate::protocol::message::{MAX_MESSAGE_BYTES, Message};
 
 const OUTBOX_LANE_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
 
-/// One participant of one domain, shared by all its ports. It runs as a task of the runtime that
-/// opened it, until it is closed or its last handle and port are dropped.
+/// One participant of one domain, shared by all its ports. Its event loop runs
+/// until it is closed or its last handle and port are dropped.
 #[derive(Clone)]
 pub(crate) struct Hub(Arc<Handle>);
 
@@ -60,13 +60,26 @@ pub(crate) struct Port {
 
 impl Hub {
     /// Joins `domain` on `interfaces`, which must exist. An empty list means loopback.
+    ///
+    /// The event loop gets a thread of its own, so that rustdds never blocks the caller's runtime.
     pub(crate) async fn open(
         domain: u16,
         interfaces: &[Interface],
         security: Option<Security>,
     ) -> Result<Self, DdsError> {
         interfaces.iter().try_for_each(Interface::require)?;
-        Self::start(domain, interfaces, security).await
+        Self::start(domain, interfaces, security, Placement::OwnThread).await
+    }
+
+    /// Like `open`, but the event loop is a task of the caller's runtime. That saves a replica a
+    /// hand-off for each message, and while rustdds is stuck it has nothing to do anyway.
+    pub(crate) async fn open_on_this_runtime(
+        domain: u16,
+        interfaces: &[Interface],
+        security: Option<Security>,
+    ) -> Result<Self, DdsError> {
+        interfaces.iter().try_for_each(Interface::require)?;
+        Self::start(domain, interfaces, security, Placement::CallersRuntime).await
     }
 
     /// Like `open`, but an interface given as a name or a network may appear later.
@@ -79,13 +92,14 @@ impl Hub {
             .iter()
             .filter(|interface| matches!(interface, Interface::Address(_)))
             .try_for_each(Interface::require)?;
-        Self::start(domain, interfaces, security).await
+        Self::start(domain, interfaces, security, Placement::OwnThread).await
     }
 
     async fn start(
         domain: u16,
         interfaces: &[Interface],
         security: Option<Security>,
+        placement: Placement,
     ) -> Result<Self, DdsError> {
         if domain > MAX_DOMAIN {
             return Err(DdsError::Domain(domain));
@@ -109,13 +123,16 @@ impl Hub {
             bytes_received: AtomicU64::new(0),
         });
         let (announce, participant) = watch::channel(None);
-        Pump::spawn(shared.clone(), interfaces.clone(), announce).await?;
-        Ok(Self(Arc::new(Handle {
+        let pump = Pump::new(shared.clone(), interfaces.clone(), announce)?;
+        // Made first, so that cancelling this call closes the event loop.
+        let hub = Self(Arc::new(Handle {
             shared,
             next_port: AtomicU64::new(0),
             interfaces,
             participant,
-        })))
+        }));
+        pump.spawn(placement).await?;
+        Ok(hub)
     }
 
     pub(crate) fn domain(&self) -> u16 {

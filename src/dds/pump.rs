@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering;
 use std::task::Poll;
 use std::time::{Duration, Instant, SystemTime};
 
+use tokio::runtime::Builder;
 use tokio::sync::{oneshot, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
@@ -42,19 +43,26 @@ pub(super) struct Pump {
     give_up_flushing_at: Option<Instant>,
 }
 
+/// Where a hub's event loop runs. A call into rustdds that is stuck blocks that thread for seconds.
+#[derive(Clone, Copy)]
+pub(super) enum Placement {
+    OwnThread,
+    CallersRuntime,
+}
+
 enum Exit {
     Rebuild,
     Close,
 }
 
 impl Pump {
-    pub(super) async fn spawn(
+    pub(super) fn new(
         shared: Arc<Shared>,
         interfaces: Vec<Interface>,
         announce: watch::Sender<Option<Guarded>>,
-    ) -> Result<(), DdsError> {
+    ) -> Result<Self, DdsError> {
         let now = Instant::now();
-        let mut pump = Self {
+        Ok(Self {
             supervisor: Supervisor::new(shared.id, read_clocks()),
             shared,
             attachments: interface::resolve(&interfaces)?,
@@ -65,17 +73,55 @@ impl Pump {
             prepared: HashSet::new(),
             sweep_at: now + SWEEP_PERIOD,
             give_up_flushing_at: None,
+        })
+    }
+
+    /// Returns after the first join. The event loop then runs until the hub closes.
+    pub(super) async fn spawn(mut self, placement: Placement) -> Result<(), DdsError> {
+        match placement {
+            Placement::OwnThread => self.spawn_thread().await,
+            Placement::CallersRuntime => {
+                self.join_first().await?;
+                tokio::spawn(self.run());
+                Ok(())
+            }
+        }
+    }
+
+    async fn spawn_thread(mut self) -> Result<(), DdsError> {
+        let domain = self.shared.domain;
+        let (report, joined) = oneshot::channel();
+        let run = move || {
+            let runtime = match Builder::new_current_thread().enable_time().build() {
+                Ok(runtime) => runtime,
+                Err(source) => return drop(report.send(Err(DdsError::Thread { domain, source }))),
+            };
+            runtime.block_on(async move {
+                let outcome = self.join_first().await;
+                let has_joined = outcome.is_ok();
+                report.send(outcome).ok();
+                if has_joined {
+                    self.run().await;
+                }
+            });
         };
-        match pump.join().await {
+        let failed = |source| DdsError::Thread { domain, source };
+        let thread = std::thread::Builder::new().name(format!("dds domain {domain}"));
+        thread.spawn(run).map_err(failed)?;
+        joined
+            .await
+            .map_err(|_| failed(std::io::Error::other("it panicked")))?
+    }
+
+    async fn join_first(&mut self) -> Result<(), DdsError> {
+        match self.join().await {
             // rustdds fails to start if the process is stopped and continued meanwhile.
             Err(error @ DdsError::Join { .. }) => {
                 log::debug!("trying once more: {error}");
-                pump.join().await?;
+                self.join().await
             }
-            joined => joined?,
+            joined => joined,
         }
-        tokio::spawn(pump.run());
-        Ok(())
     }
 
     async fn run(mut self) {

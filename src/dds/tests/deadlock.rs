@@ -7,6 +7,7 @@ use futures::StreamExt;
 use rustdds::{DomainParticipant, StatusEvented};
 
 use super::*;
+use crate::dds::guarded::STUCK_AFTER;
 
 /// rustdds drops the last waker of its status events while it holds the participant's lock.
 struct SlowToDrop(Mutex<mpsc::Receiver<()>>);
@@ -38,7 +39,7 @@ fn hold_the_lock(dds: DomainParticipant) -> mpsc::Sender<()> {
 
 #[tokio::test]
 async fn a_participant_that_is_locked_for_good_is_replaced() {
-    let stuck = hub(215).await;
+    let stuck = Hub::open_on_this_runtime(215, &[], None).await.unwrap();
     let (replica, client) = (Node::replica(&stuck, 1), Node::client(&hub(215).await));
     client.reach(&replica, replica.direct(), 16).await;
 
@@ -48,4 +49,19 @@ async fn a_participant_that_is_locked_for_good_is_replaced() {
     until(|| (participant.borrow().as_ref()).is_some_and(|new| new.own != old.own)).await;
     client.reach(&replica, replica.direct(), 16).await;
     replica.reach(&client, client.direct(), 16).await;
+}
+
+#[tokio::test(flavor = "current_thread")]
+async fn timers_keep_firing_while_a_call_is_stuck() {
+    let stuck = hub(217).await;
+    let participant = stuck.participant();
+    let old = participant.borrow().clone().unwrap();
+    let _release = hold_the_lock(old.call(|dds| Ok(dds.clone())).unwrap());
+    let mut last_tick = Instant::now();
+    until(|| {
+        let gap = std::mem::replace(&mut last_tick, Instant::now()).elapsed();
+        assert!(gap < STUCK_AFTER / 2, "the runtime stood still for {gap:?}");
+        old.is_stuck()
+    })
+    .await;
 }

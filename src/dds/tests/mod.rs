@@ -273,6 +273,20 @@ async fn close_delivers_what_was_queued() {
 }
 
 #[tokio::test]
+async fn a_dropped_hub_delivers_what_was_queued_and_ends() {
+    let (replica, leaving) = (Node::replica(&hub(218).await, 1), hub(218).await);
+    let (sink, mut participant) = (Node::client(&leaving), leaving.participant());
+    replica.port.listen(Channel::Signalling);
+    sink.reach(&replica, Channel::Signalling, 16).await;
+    let last = ping(16);
+    sink.port.send(Channel::Signalling, last.clone());
+    drop((sink, leaving));
+    timeout(PATIENCE, replica.expect(&last)).await.unwrap();
+    let ended = async { while participant.changed().await.is_ok() {} };
+    timeout(PATIENCE, ended).await.unwrap();
+}
+
+#[tokio::test]
 async fn twin_replicas_hear_each_other_and_the_newer_is_reachable() {
     let (old, client) = (
         Node::replica(&hub(208).await, 1),

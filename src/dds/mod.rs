@@ -19,6 +19,7 @@ mod pump;
 mod reassembly;
 mod recent;
 mod repeater;
+mod replacement;
 mod reunion;
 pub(crate) mod security;
 mod session;

@@ -9,8 +9,8 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-/// What one writer carries, and so the most that it can hold.
-const LIFE_BYTES: usize = 8 << 20;
+use super::replacement::{ReplaceReason, Rotation};
+
 const SAMPLE_OVERHEAD: usize = 512;
 /// After this much, readers get a moment to catch up.
 const BURST_BYTES: usize = 128 << 10;
@@ -38,6 +38,7 @@ pub(crate) trait Press {
 
 pub(crate) struct Outlet<P: Press> {
     press: P,
+    topic: &'static str,
     writer: P::Writer,
     /// With the time by which readers know it.
     successor: Option<(P::Writer, Instant)>,
@@ -51,10 +52,15 @@ pub(crate) struct Outlet<P: Press> {
 }
 
 impl<P: Press> Outlet<P> {
-    pub(super) async fn open(press: P, renewals: watch::Receiver<()>) -> Result<Self, String> {
+    pub(super) async fn open(
+        press: P,
+        topic: &'static str,
+        renewals: watch::Receiver<()>,
+    ) -> Result<Self, String> {
         Ok(Self {
             writer: press.open().await?,
             press,
+            topic,
             successor: None,
             renewals,
             is_renewing: false,
@@ -96,11 +102,14 @@ impl<P: Press> Outlet<P> {
             unsure.push((sample.clone(), weight));
         }
         self.write_in_bursts(sample, weight).await?;
-        if self.written >= LIFE_BYTES / 2 && self.successor.is_none() {
-            self.open_successor().await?;
-        }
-        if self.written >= LIFE_BYTES {
-            self.hand_over().await?;
+        while let Some(step) = Rotation::due(self.written, self.successor.is_some()) {
+            match step {
+                Rotation::OpenSuccessor => self.open_successor().await?,
+                Rotation::HandOver => {
+                    ReplaceReason::ByteLimit.log(format_args!("the writer of {}", self.topic));
+                    return self.hand_over().await;
+                }
+            }
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use rustdds::{GUID, WriteOptionsBuilder};
 
 use super::participant::{DataWriter, Participant, Peer};
+use super::replacement::{IDLE, MAX_SKIPS, WriterUsage};
 use super::topic::Topic;
 use crate::protocol::address::Address;
 
@@ -20,12 +21,6 @@ const MAX_HELD_BYTES: usize = 8 << 20;
 /// How long we trust that an address lives in the participant that it last wrote from.
 const SIGHTING_LIFETIME: Duration = Duration::from_secs(2);
 const MAX_SIGHTINGS: usize = 4096;
-/// rustdds remembers for ever which readers a sample skipped. After this many such samples the
-/// writer is replaced; until that is done, it skips at most four times as many.
-const MAX_SKIPS: usize = 2048;
-/// A writer keeps its last samples. One that has written this much is replaced when it goes idle.
-const BULKY_BYTES: usize = 1 << 20;
-const IDLE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Writers {
@@ -47,10 +42,7 @@ struct Writer {
     dds: DataWriter,
     created: Instant,
     used: Instant,
-    skips: usize,
-    bytes: usize,
-    /// A reader that never acknowledges has filled its reliable window.
-    is_full: bool,
+    usage: WriterUsage,
     /// Made a sweep ahead, so that readers know it when it takes over.
     successor: Option<DataWriter>,
 }
@@ -193,8 +185,9 @@ impl Writers {
         }
         // After the drops, which need a lock that a stuck creation would keep.
         for (&topic, writer) in &mut self.writers {
-            let bulky = writer.bytes > BULKY_BYTES && now >= writer.used + IDLE;
-            if writer.is_full || !topic.is_reliable() && (bulky || writer.skips > MAX_SKIPS) {
+            let idle = now.saturating_duration_since(writer.used);
+            if let Some(reason) = writer.usage.replace_reason(topic.is_reliable(), idle) {
+                reason.log(format_args!("the writer of {}", topic.name()));
                 writer.successor = create(participant, topic);
             }
         }
@@ -227,21 +220,21 @@ impl Writers {
         };
         let mut options = WriteOptionsBuilder::new();
         if topic.is_inbox()
-            && writer.skips < 4 * MAX_SKIPS
+            && writer.usage.skips < 4 * MAX_SKIPS
             && let Some(reader) = audience.reader_of(self.sightings.get(&host))
         {
             // Only a sample for a single reader goes by unicast.
             options = options.to_single_reader(reader);
-            writer.skips += usize::from(audience.readers.len() > 1);
+            writer.usage.skips += usize::from(audience.readers.len() > 1);
         }
         let size = frame.len();
         if let Err(error) = writer.dds.write_with_options(frame, options.build()) {
             log::debug!("dropped a frame on {}: {error}", topic.name());
-            writer.is_full = true;
+            writer.usage.is_full = true;
             return 0;
         }
         writer.used = now;
-        writer.bytes += size;
+        writer.usage.bytes += size;
         size
     }
 }
@@ -267,9 +260,7 @@ impl Writer {
             dds,
             created,
             used,
-            skips: 0,
-            bytes: 0,
-            is_full: false,
+            usage: WriterUsage::default(),
             successor: None,
         }
     }

@@ -94,7 +94,7 @@ impl Edge {
             .map_err(explain)?;
         // dust_dds puts timestamps on its announcements, so they need no renewal.
         let (_, never) = tokio::sync::watch::channel(());
-        Outlet::open(Writers { publisher, topic }, never).await
+        Outlet::open(Writers { publisher, topic }, name, never).await
     }
 
     /// Ends if dust_dds panics, after which no call to it returns.

@@ -8,6 +8,7 @@ use rustdds::{DomainParticipant, GUID, QosPolicies};
 
 use super::{Topic, qos};
 use crate::dds::participant::Peer;
+use crate::dds::replacement::ReplaceReason;
 use crate::protocol::plain::Guid;
 
 /// They travel in beacons.
@@ -20,7 +21,7 @@ pub(crate) struct Census {
     /// Whether each fitting writer of news is reliable.
     writers: HashMap<Guid, bool>,
     /// The participants behind the fitting endpoints.
-    pub(super) peers: HashSet<Peer>,
+    peers: HashSet<Peer>,
     /// What is wrong with the rest, in words.
     pub(crate) misfits: BTreeSet<String>,
 }
@@ -37,6 +38,15 @@ impl Census {
 
     pub(crate) fn has_best_effort_writer(&self) -> bool {
         self.writers.values().any(|reliable| !reliable)
+    }
+
+    /// Why our endpoints must be announced again, given the census before this one.
+    pub(super) fn replace_reason(&self, last: &Self) -> Option<ReplaceReason> {
+        if (self.peers.difference(&last.peers)).any(|new| new.is_fast_dds()) {
+            return Some(ReplaceReason::NewFastDdsParticipant);
+        }
+        let has_new_writer = !self.fast_dds_writers().is_subset(&last.fast_dds_writers());
+        has_new_writer.then_some(ReplaceReason::NewFastDdsWriter)
     }
 
     /// The reliable writers of news that are built on Fast DDS.
@@ -105,5 +115,29 @@ fn describe(policy: QosPolicyId) -> (String, &'static str) {
         QosPolicyId::LatencyBudget => ("LATENCY_BUDGET".to_owned(), default),
         QosPolicyId::DestinationOrder => ("DESTINATION_ORDER".to_owned(), default),
         other => (format!("{other:?}").to_uppercase(), default),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_new_from_fast_dds_replaces_our_endpoints() {
+        let mut census = Census::default();
+        for (vendor, entity, is_reliable, expected) in [
+            (0x10, 1, true, None),
+            (0x0f, 1, true, Some(ReplaceReason::NewFastDdsParticipant)),
+            (0x0f, 1, true, None),
+            (0x0f, 2, false, None),
+            (0x0f, 3, true, Some(ReplaceReason::NewFastDdsWriter)),
+        ] {
+            let (last, mut writer) = (census.clone(), [1; 16]);
+            (writer[1], writer[14]) = (vendor, entity);
+            census.peers.insert(Peer::of(GUID::from_bytes(writer)));
+            census.writers.insert(writer, is_reliable);
+            assert_eq!(census.replace_reason(&last), expected);
+            assert_eq!(last.replace_reason(&census), None);
+        }
     }
 }

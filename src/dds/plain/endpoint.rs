@@ -60,7 +60,7 @@ impl Domain {
             topic,
             sample: PhantomData,
         };
-        Outlet::open(press, self.renewals.subscribe()).await
+        Outlet::open(press, topic.names().0, self.renewals.subscribe()).await
     }
 
     pub(super) fn dds_reader(&self, topic: Topic, reliable: bool) -> Result<DataReader, String> {

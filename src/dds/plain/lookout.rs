@@ -39,11 +39,8 @@ impl Lookout {
             let mut last = Census::default();
             loop {
                 let census = domain.map(Domain::census).unwrap_or_default();
-                if (census.peers.difference(&last.peers)).any(|new| new.is_fast_dds())
-                    || !census
-                        .fast_dds_writers()
-                        .is_subset(&last.fast_dds_writers())
-                {
+                if let Some(reason) = census.replace_reason(&last) {
+                    reason.log(format_args!("the endpoints for other vendors"));
                     fast_dds_came.notify_one();
                 }
                 last.clone_from(&census);

@@ -7,6 +7,7 @@ pub(crate) mod edge;
 mod error;
 mod farewell;
 mod frame;
+mod framer;
 mod guarded;
 mod hub;
 mod interface;

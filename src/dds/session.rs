@@ -1,32 +1,26 @@
-//! Moves messages between a hub's ports and one participant, without ever blocking.
+//! Moves messages between a hub's ports and one participant.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::frame::{Frame, Kind, Piece};
+use super::framer::{Framer, Received, Room};
 use super::hub::Shared;
-use super::pace::{PAUSE, Pacer};
+use super::pace::Pacer;
 use super::participant::{Participant, Peer, Reader};
-use super::reassembly::{Assembled, Reassembly};
-use super::recent::RecentSends;
 use super::reunion::Reunions;
 use super::supervisor::{ANSWER_TIMEOUT, Health, Supervisor};
-use super::topic::{Topic, host_of, hub_address};
+use super::topic::{Topic, hub_address};
 use super::writers::Writers;
 use crate::mailbox::Packet;
-use crate::protocol::address::{Address, Channel};
-use crate::protocol::message::{MAX_MESSAGE_BYTES, Message};
+use crate::protocol::address::Channel;
+use crate::protocol::message::MAX_MESSAGE_BYTES;
 
 /// Samples taken from one reader before other tasks get the thread.
 const SAMPLES_PER_TURN: usize = 128;
-/// Protocol messages up to this weight do not wait for the pacer.
-const URGENT_WEIGHT: usize = 2048;
-/// NACKs are ignored while this many chunks wait.
-const MAX_BACKLOG: usize = 4096;
 /// Time for the last samples to be sent and read before readers learn that their writer is gone.
 const LINGER: Duration = Duration::from_millis(30);
 const ACKNOWLEDGMENT_PATIENCE: Duration = Duration::from_millis(250);
@@ -36,42 +30,27 @@ pub(super) struct Session {
     shared: Arc<Shared>,
     readers: HashMap<Topic, Reader>,
     writers: Writers,
-    reassembly: Reassembly,
-    recent: RecentSends,
+    framer: Framer,
     reunions: Reunions,
-    pacer: Pacer,
-    /// Chunks that wait for the pacer.
-    backlog: VecDeque<(Topic, Piece)>,
-    /// This turn's pieces by topic and receiving host. Small ones share a frame.
-    unwritten: HashMap<(Topic, Address), Batch>,
-    next_number: u64,
     /// The first and the latest message to a replica since one last wrote to this hub.
     unanswered: Option<(Instant, Instant)>,
     /// Last, because endpoints must be dropped before their participant.
     pub(super) participant: Participant,
 }
 
-#[derive(Default)]
-struct Batch {
-    pieces: Vec<Piece>,
-    bytes: usize,
-}
-
 impl Session {
     pub(super) fn new(shared: Arc<Shared>, participant: Participant) -> Self {
+        let medium = participant.medium;
+        let pacer = Pacer::new(medium, Instant::now());
+        // Receivers may still hold chunks from this hub's last session.
+        let next_number = fastrand::u64(..1 << 62);
         Self {
+            framer: Framer::new(shared.id, medium.chunk_bytes, pacer, next_number),
             shared,
             readers: HashMap::new(),
             writers: Writers::default(),
-            reassembly: Reassembly::default(),
-            recent: RecentSends::default(),
             reunions: Reunions::default(),
-            pacer: Pacer::new(participant.medium, Instant::now()),
-            backlog: VecDeque::new(),
-            unwritten: HashMap::new(),
             unanswered: None,
-            // Receivers may still hold chunks from this hub's last session.
-            next_number: fastrand::u64(..1 << 62),
             participant,
         }
     }
@@ -124,12 +103,8 @@ impl Session {
         }
         let released = self.writers.release(&self.participant, now);
         self.count_sent(released);
-        for nack in self.reassembly.poll_nacks(self.shared.id, now) {
-            self.emit(Topic::inbox(nack.to), nack, now);
-        }
         self.send(now);
-        let paced = (!self.pacer.is_open()).then(|| now + PAUSE);
-        [paced, self.writers.deadline(), self.reassembly.deadline()]
+        [self.framer.deadline(now), self.writers.deadline()]
             .into_iter()
             .flatten()
             .min()
@@ -137,7 +112,7 @@ impl Session {
 
     pub(super) fn sweep(&mut self, prepared: &HashSet<Topic>, now: Instant) {
         self.participant.unmatch_itself();
-        self.recent.trim(now);
+        self.framer.trim(now);
         self.writers.sweep(&self.participant, prepared, now);
     }
 
@@ -171,7 +146,7 @@ impl Session {
     }
 
     pub(super) fn is_flushed(&self) -> bool {
-        self.backlog.is_empty()
+        !self.framer.has_backlog()
             && self.writers.deadline().is_none()
             && self.shared.outbox().is_empty()
     }
@@ -207,164 +182,65 @@ impl Session {
         self.shared
             .bytes_received
             .fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        let Some(frame) = Frame::decode(bytes) else {
-            self.count_undecodable();
-            return false;
-        };
-        self.writers.saw(hub_address(frame.hub), peer, now);
-        for piece in frame.pieces {
-            if piece.from.as_replica().is_some() {
-                self.writers.saw(piece.from, peer, now);
-            }
-            let channel = topic.channel(piece.to);
-            let is_for_us = match piece.kind {
-                Kind::Data => self.shared.switchboard().is_heard(channel),
-                Kind::Nack | Kind::Repair => piece.to == hub_address(self.shared.id),
-            };
-            if !is_for_us {
-                continue;
-            }
-            if topic.is_inbox() {
-                self.unanswered = None;
-            }
-            if piece.kind == Kind::Nack {
-                self.repair(&piece);
-            } else if let Some(whole) = self.reassembly.accept(frame.hub, channel, piece, now) {
-                self.deliver(whole);
+        let wanted = |channel| self.shared.switchboard().is_heard(channel);
+        self.framer.handle_sample(topic, bytes, wanted, now);
+        let mut heard = false;
+        while let Some(received) = self.framer.poll_received() {
+            match received {
+                Received::Sender(host) => {
+                    self.writers.saw(host, peer, now);
+                    heard = true;
+                }
+                Received::Answer => self.unanswered = None,
+                Received::Packet(packet) => _ = self.shared.switchboard().deliver(&packet, None),
+                Received::Undecodable => self.count_undecodable(),
             }
         }
-        true
-    }
-
-    fn deliver(
-        &self,
-        Assembled {
-            from,
-            channel,
-            bytes,
-        }: Assembled,
-    ) {
-        let Ok(message) = Message::decode(&bytes) else {
-            return self.count_undecodable();
-        };
-        let packet = Packet {
-            side: 0,
-            from,
-            channel,
-            message: Arc::new(message),
-        };
-        self.shared.switchboard().deliver(&packet, None);
-    }
-
-    fn repair(&mut self, nack: &Piece) {
-        let still_sending = |(_, chunk): &(Topic, Piece)| {
-            chunk.number == nack.number && (chunk.kind == Kind::Data || chunk.to == nack.from)
-        };
-        if self.backlog.len() < MAX_BACKLOG && !self.backlog.iter().any(still_sending) {
-            let inbox = Topic::inbox(nack.from);
-            self.backlog.extend(
-                self.recent
-                    .repairs(nack)
-                    .into_iter()
-                    .map(|chunk| (inbox, chunk)),
-            );
-        }
+        heard
     }
 
     fn send(&mut self, now: Instant) {
-        self.pacer.refill(now);
+        self.framer.handle_time(now);
         loop {
-            while self.pacer.is_open()
-                && let Some((topic, chunk)) = self.backlog.pop_front()
-            {
-                self.emit(topic, chunk, now);
-            }
-            let next = if self.pacer.is_open() {
-                self.shared.outbox().pop()
-            } else if self.pacer.admits_urgent() {
-                self.shared.outbox().pop_urgent(URGENT_WEIGHT)
-            } else {
-                None
+            let room = self.framer.poll_room();
+            self.write_frames(now);
+            let next = match room {
+                Room::Any => self.shared.outbox().pop(),
+                Room::Urgent { max_weight } => self.shared.outbox().pop_urgent(max_weight),
+                Room::Nothing => None,
             };
             match next {
-                Some(packet) => self.cut(&packet, now),
+                Some(packet) => self.send_packet(&packet, now),
                 None => break,
             }
         }
-        for (route, batch) in std::mem::take(&mut self.unwritten) {
-            self.write(route, batch, now);
-        }
+        self.framer.flush();
+        self.write_frames(now);
     }
 
-    fn cut(&mut self, packet: &Packet, now: Instant) {
+    fn send_packet(&mut self, packet: &Packet, now: Instant) {
         let topic = Topic::of(packet.channel);
         if !self.writers.wants(topic) {
             return;
         }
-        let bytes = Bytes::from(packet.message.encode());
-        if bytes.len() > MAX_MESSAGE_BYTES {
-            return log::error!(
-                "dropped a message of {} bytes; the limit is {MAX_MESSAGE_BYTES}",
-                bytes.len()
-            );
-        }
-        let to = match packet.channel {
-            Channel::Direct(to) => to,
-            _ => Address(0),
-        };
-        if matches!(topic, Topic::ReplicaInbox(_)) {
+        if let Err(size) = self.framer.handle_packet(packet, now) {
+            log::error!("dropped a message of {size} bytes; the limit is {MAX_MESSAGE_BYTES}");
+        } else if matches!(topic, Topic::ReplicaInbox(_)) {
             // A pause means that no replica was heard, and the count starts again.
             let ongoing = self
                 .unanswered
                 .filter(|&(_, latest)| now - latest < ANSWER_TIMEOUT / 2);
             self.unanswered = Some((ongoing.map_or(now, |(first, _)| first), now));
         }
-        self.next_number += 1;
-        let (number, chunk_bytes) = (self.next_number, self.participant.medium.chunk_bytes);
-        let count = bytes.len().div_ceil(chunk_bytes) as u16;
-        let piece = |index, payload| Piece {
-            from: packet.from,
-            to,
-            number,
-            kind: Kind::Data,
-            index,
-            count,
-            payload,
-        };
-        if count == 1 {
-            return self.emit(topic, piece(0, bytes), now);
-        }
-        let chunks: Vec<_> = (0..count)
-            .zip(bytes.chunks(chunk_bytes))
-            .map(|(index, chunk)| piece(index, bytes.slice_ref(chunk)))
-            .collect();
-        self.backlog
-            .extend(chunks.iter().map(|chunk| (topic, chunk.clone())));
-        self.recent.keep(number, chunks, now);
     }
 
-    fn emit(&mut self, topic: Topic, piece: Piece, now: Instant) {
-        let (route, size) = ((topic, host_of(piece.to)), piece.wire_bytes());
-        self.pacer.spend(size);
-        let mut batch = self.unwritten.remove(&route).unwrap_or_default();
-        if batch.bytes > 0 && batch.bytes + size > self.participant.medium.chunk_bytes {
-            self.write(route, std::mem::take(&mut batch), now);
+    fn write_frames(&mut self, now: Instant) {
+        while let Some(((topic, host), frame)) = self.framer.poll_frame() {
+            let written = self
+                .writers
+                .write(&self.participant, topic, host, frame, now);
+            self.count_sent(written);
         }
-        batch.bytes += size;
-        batch.pieces.push(piece);
-        self.unwritten.insert(route, batch);
-    }
-
-    fn write(&mut self, (topic, host): (Topic, Address), batch: Batch, now: Instant) {
-        let frame = Frame {
-            hub: self.shared.id,
-            pieces: batch.pieces,
-        }
-        .encode();
-        let written = self
-            .writers
-            .write(&self.participant, topic, host, frame, now);
-        self.count_sent(written);
     }
 
     fn count_sent(&self, bytes: usize) {

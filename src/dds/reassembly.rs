@@ -119,6 +119,11 @@ impl Reassembly {
         {
             self.bytes -= expired.weight();
         }
+        let weight: usize = self.partials.values().map(Partial::weight).sum();
+        assert_eq!(
+            self.bytes, weight,
+            "`bytes` must equal the weight of the partial messages"
+        );
         let due = self
             .partials
             .iter_mut()

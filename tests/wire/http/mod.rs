@@ -2,6 +2,7 @@
 
 mod api;
 mod browser;
+mod contract;
 mod dashboard;
 mod limits;
 mod reconnecting;

@@ -61,6 +61,11 @@ fn the_series_keep_their_names_types_and_labels() {
         found if found == wanted => Ok(()),
         found => Err(Vec::from_iter(found.symmetric_difference(&wanted).cloned())),
     });
+    let mut response = web.send("GET", "/metrics", &[], "");
+    let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    assert_eq!(response.headers()["content-type"], media_type);
+    let text = response.body_mut().read_to_string().unwrap();
+    assert!(text.ends_with("\n# EOF\n"), "{text}");
 }
 
 #[test]

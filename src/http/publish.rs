@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use axum::body::{Body, HttpBody};
 use futures::stream::{self, BoxStream, StreamExt};
 use http_body_util::BodyExt;
 use hyper::StatusCode;
-use hyper::body::{Body, Incoming};
 use hyper::header::CONTENT_ENCODING;
 use hyper::http::request::Parts;
 use serde::Serialize;
@@ -67,7 +67,7 @@ impl Desk {
     pub(super) async fn publish(
         &self,
         head: &Parts,
-        body: Incoming,
+        body: Body,
         pulse: &Pulse,
     ) -> Result<Reply, Refusal> {
         if head.uri.query().is_some_and(|query| !query.is_empty()) {
@@ -129,7 +129,7 @@ impl Desk {
 
     async fn receive(
         &self,
-        mut body: Incoming,
+        mut body: Body,
         pulse: &Pulse,
     ) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refusal> {
         let (mut bytes, mut room) = (Vec::new(), take(&self.room, 0)?);

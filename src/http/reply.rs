@@ -1,17 +1,14 @@
 //! Responses, and refusals.
 
-use std::convert::Infallible;
-
+use axum::body::Body;
+use axum::response::IntoResponse;
 use bytes::Bytes;
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full};
 use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode};
 use serde::Serialize;
 
 use crate::news::json;
 
-pub(super) type Body = UnsyncBoxBody<Bytes, Infallible>;
 pub(super) type Reply = Response<Body>;
 
 /// The page runs our one script, talks to us alone, and cannot be framed.
@@ -34,8 +31,10 @@ impl Refusal {
     pub(super) fn unavailable(cause: impl ToString) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, cause)
     }
+}
 
-    pub(super) fn into_reply(self) -> Reply {
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Reply {
         let mut reply = json(self.0, &serde_json::json!({ "error": self.1 }));
         let (name, value) = match self.0 {
             StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
@@ -56,7 +55,7 @@ pub(super) fn json(status: StatusCode, value: &impl Serialize) -> Reply {
 }
 
 pub(super) fn whole(status: StatusCode, media_type: &'static str, body: impl Into<Bytes>) -> Reply {
-    with_body(status, media_type, Full::new(body.into()).boxed_unsync())
+    with_body(status, media_type, Body::from(body.into()))
 }
 
 pub(super) fn with_body(status: StatusCode, media_type: &'static str, body: Body) -> Reply {

@@ -1,10 +1,17 @@
 //! Which request goes where.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::body::Incoming;
+use axum::extract::{Request, State};
+use axum::handler::Handler;
+use axum::middleware::map_request_with_state;
+use axum::response::IntoResponse;
+use axum::routing::{any, get};
+use axum::{Extension, Router};
 use hyper::header::{ALLOW, HeaderValue};
-use hyper::{Method, Request, StatusCode};
+use hyper::http::request::Parts;
+use hyper::{HeaderMap, Method, StatusCode, Uri};
 
 use super::guard::Guard;
 use super::overview::Overview;
@@ -47,6 +54,8 @@ pub(super) struct Service {
     desk: Desk,
 }
 
+type Shared = State<Arc<Service>>;
+
 impl Service {
     pub(super) fn new(subject: Subject, guard: Guard, max_streams: usize) -> Self {
         let client = Client::on(subject.sites[..1].to_vec(), TIMEOUT);
@@ -58,78 +67,119 @@ impl Service {
             desk: Desk::new(client, trimmer),
         }
     }
+}
 
-    pub(super) async fn answer(&self, request: Request<Incoming>, pulse: Pulse) -> Reply {
-        pulse.beat();
-        let reply = self.route(request, pulse).await;
-        reply.unwrap_or_else(Refusal::into_reply)
+/// Each request must carry its connection's [`Pulse`] as an extension.
+pub(super) fn router(service: &Arc<Service>) -> Router {
+    let origin = map_request_with_state(Arc::clone(service), check_origin);
+    let token = map_request_with_state(Arc::clone(service), check_token);
+    let reads_only = async || only("GET, HEAD");
+    let news = get(subscribe).post(publish);
+    // A layer guards all that stands above it, refusals included, and the last layer runs first.
+    let mut router = Router::new()
+        .route("/api/news", news.fallback(async || only("GET, HEAD, POST")))
+        .route("/api/status", get(status).fallback(reads_only))
+        .route("/api/dashboard", get(dashboard).fallback(reads_only))
+        .route("/metrics", get(scrape).fallback(reads_only))
+        // A wildcard matches no empty path.
+        .route("/api/demo/", any(press))
+        .route("/api/demo/{*button}", any(press))
+        .fallback(async || not_found())
+        .layer(token.clone())
+        .route("/healthz", get(health).fallback(reads_only.layer(token)))
+        .layer(origin);
+    for (path, media_type, text) in PAGE {
+        let file = move || async move { reply::whole(StatusCode::OK, media_type, text) };
+        router = router.route(path, get(file).fallback(reads_only));
     }
+    router.with_state(Arc::clone(service))
+}
 
-    /// For a connection beyond the limit, which must not stay.
-    pub(super) fn answer_briefly(&self, request: &Request<Incoming>, limit: usize) -> Reply {
-        let (headers, path) = (request.headers(), request.uri().path());
-        let reads = request.method() == Method::GET || request.method() == Method::HEAD;
-        let admitted = self.guard.check_token(headers);
-        let cause = format!(
+/// For a connection beyond the limit, which must not stay.
+pub(super) fn overflow_router(service: &Arc<Service>, limit: usize) -> Router {
+    let cause = move || {
+        format!(
             "{limit} connections are open, which is the limit; try again, or try another replica"
-        );
-        let reply = self.guard.check_origin(headers).and_then(|()| match path {
-            "/healthz" if reads => Ok(self.health(admitted.is_ok())),
-            "/api/news" if reads => admitted.and_then(|()| stream::put_off(headers, cause)),
-            _ => Err(Refusal::unavailable(cause)),
-        });
-        reply.unwrap_or_else(Refusal::into_reply)
-    }
+        )
+    };
+    let refuse = move || async move { Refusal::unavailable(cause()) };
+    let put_off = move |State(service): Shared, headers: HeaderMap| async move {
+        service.guard.check_token(&headers)?;
+        stream::put_off(&headers, cause())
+    };
+    // `any`, because `get` alone would add an `Allow` header to the 503.
+    Router::new()
+        .route("/healthz", any(refuse).get(health))
+        .route("/api/news", any(refuse).get(put_off))
+        .fallback(refuse)
+        .layer(map_request_with_state(Arc::clone(service), check_origin))
+        .with_state(Arc::clone(service))
+}
 
-    async fn route(&self, request: Request<Incoming>, pulse: Pulse) -> Result<Reply, Refusal> {
-        let (head, body) = request.into_parts();
-        let (path, ok) = (head.uri.path(), StatusCode::OK);
-        let reads = head.method == Method::GET || head.method == Method::HEAD;
-        let posts = head.method == Method::POST;
-        if let Some(&(_, media_type, text)) = PAGE.iter().find(|file| file.0 == path) {
-            return Ok(match reads {
-                true => reply::whole(ok, media_type, text),
-                false => only("GET, HEAD"),
-            });
-        }
-        self.guard.check_origin(&head.headers)?;
-        let admitted = self.guard.check_token(&head.headers);
-        if path == "/healthz" && reads {
-            return Ok(self.health(admitted.is_ok()));
-        }
-        admitted?;
-        Ok(match path {
-            "/api/news" if reads => self.streams.open(&head, pulse).await?,
-            "/api/news" if posts => self.desk.publish(&head, body, &pulse).await?,
-            "/api/news" => only("GET, HEAD, POST"),
-            "/api/status" if reads => reply::json(ok, &self.overview.status()),
-            "/api/dashboard" if reads => reply::json(ok, &self.overview.dashboard()),
-            "/metrics" if reads => {
-                let text = metrics::render(&self.overview, &self.streams, &self.desk);
-                reply::whole(ok, metrics::MEDIA_TYPE, text)
-            }
-            "/healthz" | "/metrics" | "/api/status" | "/api/dashboard" => only("GET, HEAD"),
-            _ => match (path.strip_prefix("/api/demo/"), &self.overview.role) {
-                (Some(button), Role::Demo(controls)) if posts => {
-                    let pressed = controls.press(button).ok_or_else(not_found)?;
-                    pressed.map_err(Refusal::unavailable)?;
-                    reply::json(ok, &controls.state())
-                }
-                (Some(_), Role::Demo(_)) => only("POST"),
-                _ => return Err(not_found()),
-            },
-        })
-    }
+async fn check_origin(State(service): Shared, request: Request) -> Result<Request, Refusal> {
+    service.guard.check_origin(request.headers())?;
+    Ok(request)
+}
 
-    /// A probe needs no token, and without it learns no cause.
-    fn health(&self, explain: bool) -> Reply {
-        let text = match self.overview.ailment() {
-            None => return reply::whole(StatusCode::OK, PLAIN, "ok\n"),
-            Some(cause) if explain => format!("unhealthy: {cause}\n"),
-            Some(_) => "unhealthy\n".to_owned(),
-        };
-        reply::whole(StatusCode::SERVICE_UNAVAILABLE, PLAIN, text)
+async fn check_token(State(service): Shared, request: Request) -> Result<Request, Refusal> {
+    service.guard.check_token(request.headers())?;
+    Ok(request)
+}
+
+async fn subscribe(
+    State(service): Shared,
+    Extension(pulse): Extension<Pulse>,
+    head: Parts,
+) -> Result<Reply, Refusal> {
+    service.streams.open(&head, pulse).await
+}
+
+async fn publish(
+    State(service): Shared,
+    Extension(pulse): Extension<Pulse>,
+    request: Request,
+) -> Result<Reply, Refusal> {
+    let (head, body) = request.into_parts();
+    service.desk.publish(&head, body, &pulse).await
+}
+
+async fn status(State(service): Shared) -> Reply {
+    reply::json(StatusCode::OK, &service.overview.status())
+}
+
+async fn dashboard(State(service): Shared) -> Reply {
+    reply::json(StatusCode::OK, &service.overview.dashboard())
+}
+
+async fn scrape(State(service): Shared) -> Reply {
+    let text = metrics::render(&service.overview, &service.streams, &service.desk);
+    reply::whole(StatusCode::OK, metrics::MEDIA_TYPE, text)
+}
+
+/// A probe needs no token, and without it learns no cause.
+async fn health(State(service): Shared, headers: HeaderMap) -> Reply {
+    let text = match service.overview.ailment() {
+        None => return reply::whole(StatusCode::OK, PLAIN, "ok\n"),
+        Some(cause) if service.guard.check_token(&headers).is_ok() => {
+            format!("unhealthy: {cause}\n")
+        }
+        Some(_) => "unhealthy\n".to_owned(),
+    };
+    reply::whole(StatusCode::SERVICE_UNAVAILABLE, PLAIN, text)
+}
+
+/// Outside the demo these paths do not exist, whatever the method.
+async fn press(State(service): Shared, method: Method, uri: Uri) -> Result<Reply, Refusal> {
+    let button = uri.path().strip_prefix("/api/demo/");
+    let (Some(button), Role::Demo(controls)) = (button, &service.overview.role) else {
+        return Err(not_found());
+    };
+    if method != Method::POST {
+        return Ok(only("POST"));
     }
+    let pressed = controls.press(button).ok_or_else(not_found)?;
+    pressed.map_err(Refusal::unavailable)?;
+    Ok(reply::json(StatusCode::OK, &controls.state()))
 }
 
 fn not_found() -> Refusal {
@@ -139,7 +189,7 @@ fn not_found() -> Refusal {
 
 fn only(methods: &'static str) -> Reply {
     let cause = format!("this path takes only {methods}");
-    let mut reply = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, cause).into_reply();
+    let mut reply = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, cause).into_response();
     reply
         .headers_mut()
         .insert(ALLOW, HeaderValue::from_static(methods));

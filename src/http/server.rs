@@ -8,6 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use axum::Router;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -17,10 +20,11 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
+use tower_service::Service as _;
 
 use super::Subject;
 use super::guard::Guard;
-use super::routes::Service;
+use super::routes::{self, Service};
 
 const MAX_CONNECTIONS: u64 = 2560;
 /// Beyond the limit, for one short answer each. They come out of the reserved files.
@@ -96,17 +100,19 @@ impl Server {
         let limit = connection_limit();
         // The rest are for health checks, metrics and publishing.
         let service = Arc::new(Service::new(subject, self.guard, limit * 4 / 5));
+        let router = routes::router(&service);
+        let overflow = routes::overflow_router(&service, limit);
         let places = Arc::new(Semaphore::new(limit));
         let mut extras = VecDeque::<JoinHandle<()>>::new();
         let mut troubled = false;
         loop {
             let cause = match listener.accept().await {
                 Ok((socket, _)) => {
-                    let service = Arc::clone(&service);
                     if let Ok(place) = Arc::clone(&places).try_acquire_owned() {
                         troubled &= places.available_permits() < limit / 10;
+                        let router = router.clone();
                         tokio::spawn(async move {
-                            converse(socket, service).await;
+                            converse(socket, router).await;
                             drop(place);
                         });
                         continue;
@@ -118,7 +124,7 @@ impl Server {
                     {
                         oldest.abort();
                     }
-                    extras.push_back(tokio::spawn(answer_once(socket, service, limit)));
+                    extras.push_back(tokio::spawn(answer_once(socket, overflow.clone())));
                     format!("{limit} are open, which is the limit")
                 }
                 Err(cause) => cause.to_string(),
@@ -149,16 +155,17 @@ fn connection_limit() -> usize {
     allowed.saturating_sub(RESERVED_FILES).max(allowed / 8) as usize
 }
 
-async fn converse(socket: TcpStream, service: Arc<Service>) {
+async fn converse(socket: TcpStream, router: Router) {
     socket.set_nodelay(true).ok();
     #[cfg(target_os = "linux")]
     socket2::SockRef::from(&socket)
         .set_tcp_notsent_lowat(UNSENT_BYTES)
         .ok();
     let pulse = Pulse::default();
-    let answer = service_fn(|request| {
-        let (service, pulse) = (Arc::clone(&service), pulse.clone());
-        async move { Ok::<_, Infallible>(service.answer(request, pulse).await) }
+    let answer = service_fn(|mut request: Request<Incoming>| {
+        pulse.beat();
+        request.extensions_mut().insert(pulse.clone());
+        router.clone().call(request)
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
@@ -174,10 +181,8 @@ async fn converse(socket: TcpStream, service: Arc<Service>) {
     }
 }
 
-async fn answer_once(socket: TcpStream, service: Arc<Service>, limit: usize) {
-    let answer = service_fn(|request| {
-        std::future::ready(Ok::<_, Infallible>(service.answer_briefly(&request, limit)))
-    });
+async fn answer_once(socket: TcpStream, router: Router) {
+    let answer = service_fn(|request: Request<Incoming>| router.clone().call(request));
     let connection = http1::Builder::new()
         .keep_alive(false)
         .max_buf_size(MAX_HEAD_BYTES)

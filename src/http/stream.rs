@@ -1,12 +1,12 @@
 //! `GET /api/news`: each stream is a sink, and each event's id is its cursor.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
+use axum::body::Body;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use http_body_util::{BodyExt, StreamBody};
-use hyper::body::Frame;
 use hyper::header::ACCEPT;
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, StatusCode};
@@ -115,12 +115,8 @@ impl Streams {
             Some((subscription.next_piece().await?, subscription))
         });
         let pieces = stream::iter([Bytes::from(opening)]).chain(events);
-        let body = StreamBody::new(pieces.map(|piece| Ok(Frame::data(piece))));
-        Ok(reply::with_body(
-            StatusCode::OK,
-            MEDIA_TYPE,
-            body.boxed_unsync(),
-        ))
+        let body = Body::from_stream(pieces.map(Ok::<_, Infallible>));
+        Ok(reply::with_body(StatusCode::OK, MEDIA_TYPE, body))
     }
 
     fn place(&self, request_bytes: usize) -> Option<Place> {

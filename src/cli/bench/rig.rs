@@ -34,7 +34,6 @@ const LISTEN: Duration = Duration::from_millis(700);
 /// The handshake of DDS Security adds a second or two.
 const LISTEN_SECURED: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(30);
-const BAR_WIDTH: usize = 30;
 const POLL: Duration = Duration::from_millis(20);
 
 pub(super) struct Rig<'a> {
@@ -224,10 +223,7 @@ impl<'a> Rig<'a> {
     ) -> impl Future<Output = Outcome<Figures>> + use<> {
         let (title, items) = (self.title.clone(), load.items);
         let mut progress = Progress::new(false);
-        let show = move |done: u64| {
-            let bar = "#".repeat((done * BAR_WIDTH as u64 / items) as usize);
-            progress.show(|_| Some(format!("{title} [{bar:BAR_WIDTH$}] {done}/{items}")));
-        };
+        let show = move |done| progress.show_bar(&title, done, items);
         run.finish(show).map_err(Failure::Failed)
     }
 

@@ -33,6 +33,7 @@ mod sim;
 #[cfg(test)]
 mod skip;
 mod store;
+mod xml_encoding;
 
 #[doc(hidden)]
 pub use cli::main as cli_main;

@@ -42,7 +42,7 @@ pub(crate) fn read(path: &Path) -> Result<String, KeyError> {
     if text.len() as u64 > MAX_FILE_BYTES {
         return Err(KeyError::unusable(path, "a key file holds at most 1 MiB"));
     }
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(text)
 }
 
 fn write_new(path: &Path, contents: &[u8], mode: u32) -> Result<(), KeyError> {

@@ -5,9 +5,10 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::UTF_8;
 
 use super::error::{Place, QosError, quoted};
+use crate::xml_encoding::declared_encoding;
 
 /// Real profile files have tens of kilobytes.
 const MAX_FILE_BYTES: usize = 4 << 20;
@@ -84,17 +85,10 @@ pub(super) fn read(path: &Path) -> Result<Element, QosError> {
             MAX_FILE_BYTES >> 20
         )));
     }
-    let (text, ..) = declared_encoding(&bytes).unwrap_or(UTF_8).decode(&bytes);
+    // `parse` forgives no-break spaces, which in Latin-1 would hide the declaration.
+    let spaced = Vec::from_iter(bytes.iter().map(|&b| if b == 0xa0 { b' ' } else { b }));
+    let (text, ..) = declared_encoding(&spaced).unwrap_or(UTF_8).decode(&bytes);
     parse(&file, &text)
-}
-
-/// The `encoding` of the XML declaration, which roxmltree leaves to its caller.
-fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
-    let rest = bytes.trim_ascii_start().strip_prefix(b"<?xml")?;
-    let declaration = rest.split(|&byte| byte == b'>').next()?;
-    // The version comes first, so the second quoted value is the encoding.
-    let label = declaration.split(|byte| b"\"'".contains(byte)).nth(3)?;
-    Encoding::for_label(label).map(Encoding::output_encoding)
 }
 
 pub(super) fn parse(file: &str, text: &str) -> Result<Element, QosError> {

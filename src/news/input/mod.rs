@@ -9,7 +9,6 @@ use std::ops::ControlFlow;
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use quick_xml::events::Event;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
@@ -19,6 +18,7 @@ use super::sequence::Sequence;
 use super::terminal::printable;
 use super::{feed, ids, json, ninjs};
 use crate::PublishOptions;
+use crate::xml_encoding::declared_encoding;
 
 /// The largest real feeds, whole podcast archives, are a few tens of megabytes.
 pub(crate) const MAX_DOCUMENT_BYTES: usize = 64 << 20;
@@ -362,14 +362,4 @@ fn too_long(place: Place, limit: usize) -> Stop {
         )
     };
     Stop::Failed(place, cause)
-}
-
-fn declared_encoding(xml: &[u8]) -> Option<&'static Encoding> {
-    // The reader wants text, so it sees the first tag alone.
-    let first_tag = xml.split_inclusive(|&byte| byte == b'>').next()?;
-    match quick_xml::Reader::from_reader(first_tag).read_event() {
-        // A declaration that could be read as ASCII is not in UTF-16, whatever it says.
-        Ok(Event::Decl(declaration)) => declaration.encoder().map(Encoding::output_encoding),
-        _ => None,
-    }
 }

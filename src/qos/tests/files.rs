@@ -26,6 +26,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         format!("\n\n{}", text("UTF-16")).into_bytes(),
         text("UTF-8").replace(' ', "\u{a0}").into_bytes(),
         latin1(text("ISO-8859-1")),
+        latin1(format!("\n{}", text("ISO-8859-1").replace(' ', "\u{a0}"))),
     ] {
         let qos = load(&bytes).unwrap().sink(None, None).unwrap();
         assert_eq!(qos.filter.topics, ["la città"]);

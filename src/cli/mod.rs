@@ -25,6 +25,7 @@ mod store;
 mod subscribe;
 mod trust;
 mod unused;
+mod values;
 
 use std::io::Write;
 use std::process::ExitCode;

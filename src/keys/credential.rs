@@ -5,7 +5,6 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use clap::ValueEnum;
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
@@ -16,7 +15,7 @@ use super::{KeyError, files};
 /// The organizational unit of a certificate is this, and then its roles. The 1 is a version.
 const ROLES_PREFIX: &str = "revenge link 1:";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     /// Read news
     Subscribe,
@@ -26,13 +25,26 @@ pub(crate) enum Role {
     Relay,
 }
 
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
+impl Role {
+    pub(crate) const ALL: [Self; 3] = [Self::Subscribe, Self::Publish, Self::Relay];
+
+    /// As certificates, greetings and flags spell it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
             Self::Subscribe => "subscribe",
             Self::Publish => "publish",
             Self::Relay => "relay",
-        })
+        }
+    }
+
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|role| role.name() == name)
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
     }
 }
 
@@ -55,9 +67,7 @@ impl Holder {
         let roles = unit.as_str().ok()?.strip_prefix(ROLES_PREFIX)?.split(' ');
         Some(Self {
             name: name.to_owned(),
-            roles: roles
-                .filter_map(|role| Role::from_str(role, false).ok())
-                .collect(),
+            roles: roles.filter_map(Role::from_name).collect(),
             expires: parsed.validity().not_after.to_datetime().into(),
             has_host: parsed.subject_alternative_name().ok()?.is_some(),
         })
@@ -84,7 +94,7 @@ impl Credential {
     ) -> Result<PathBuf, KeyError> {
         let authority = Authority::open(folder)?;
         let mut params = authority::params(name, valid);
-        let known = Role::value_variants().iter();
+        let known = Role::ALL.iter();
         let roles = known.filter(|role| roles.contains(role));
         let roles: String = roles.map(|role| format!(" {role}")).collect();
         let unit = format!("{ROLES_PREFIX}{roles}");

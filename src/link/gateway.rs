@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use clap::ValueEnum;
 use log::{Level, info, log};
 use quinn::{Connection, Endpoint, EndpointConfig, Incoming, TokioRuntime};
 use rustls::pki_types::CertificateDer;
@@ -143,8 +142,8 @@ impl Shared {
         let purpose = greeting.read_to_end(MAX_GREETING_BYTES).await;
         let purpose = purpose.map_err(|_| malformed())?;
         if !purpose.is_empty() {
-            let role = Role::from_str(&String::from_utf8_lossy(&purpose), false);
-            rules::require(&holder, role.map_err(|_| malformed())?).map_err(Ending::Refusing)?;
+            let role = Role::from_name(&String::from_utf8_lossy(&purpose));
+            rules::require(&holder, role.ok_or_else(malformed)?).map_err(Ending::Refusing)?;
         }
         let account = self.admission.admit(&holder.name).map_err(Ending::Busy)?;
         let domain = self.hub.domain().to_le_bytes();

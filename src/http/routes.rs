@@ -1,4 +1,7 @@
 //! Which request goes where.
+//!
+//! Each route begins with `any`, for the methods that it does not take. Otherwise axum would add
+//! an `Allow` header to every refusal of such a method, even a guard's.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +10,7 @@ use axum::extract::{Request, State};
 use axum::handler::Handler;
 use axum::middleware::map_request_with_state;
 use axum::response::IntoResponse;
-use axum::routing::{any, get};
+use axum::routing::any;
 use axum::{Extension, Router};
 use hyper::header::{ALLOW, HeaderValue};
 use hyper::http::request::Parts;
@@ -74,23 +77,23 @@ pub(super) fn router(service: &Arc<Service>) -> Router {
     let origin = map_request_with_state(Arc::clone(service), check_origin);
     let token = map_request_with_state(Arc::clone(service), check_token);
     let reads_only = async || only("GET, HEAD");
-    let news = get(subscribe).post(publish);
+    let news = any(async || only("GET, HEAD, POST"));
     // A layer guards all that stands above it, refusals included, and the last layer runs first.
     let mut router = Router::new()
-        .route("/api/news", news.fallback(async || only("GET, HEAD, POST")))
-        .route("/api/status", get(status).fallback(reads_only))
-        .route("/api/dashboard", get(dashboard).fallback(reads_only))
-        .route("/metrics", get(scrape).fallback(reads_only))
+        .route("/api/news", news.get(subscribe).post(publish))
+        .route("/api/status", any(reads_only).get(status))
+        .route("/api/dashboard", any(reads_only).get(dashboard))
+        .route("/metrics", any(reads_only).get(scrape))
         // A wildcard matches no empty path.
         .route("/api/demo/", any(press))
         .route("/api/demo/{*button}", any(press))
         .fallback(async || not_found())
         .layer(token.clone())
-        .route("/healthz", get(health).fallback(reads_only.layer(token)))
+        .route("/healthz", any(reads_only.layer(token)).get(health))
         .layer(origin);
     for (path, media_type, text) in PAGE {
         let file = move || async move { reply::whole(StatusCode::OK, media_type, text) };
-        router = router.route(path, get(file).fallback(reads_only));
+        router = router.route(path, any(reads_only).get(file));
     }
     router.with_state(Arc::clone(service))
 }
@@ -107,7 +110,6 @@ pub(super) fn overflow_router(service: &Arc<Service>, limit: usize) -> Router {
         service.guard.check_token(&headers)?;
         stream::put_off(&headers, cause())
     };
-    // `any`, because `get` alone would add an `Allow` header to the 503.
     Router::new()
         .route("/healthz", any(refuse).get(health))
         .route("/api/news", any(refuse).get(put_off))

@@ -34,6 +34,7 @@ mod sim;
 mod skip;
 mod store;
 mod transport;
+mod xml_encoding;
 
 #[doc(hidden)]
 pub use cli::main as cli_main;

@@ -9,43 +9,36 @@
 
 #![warn(missing_docs)]
 
-mod budget;
 mod cli;
 mod client;
-mod dds;
-#[cfg(test)]
-mod fuzz;
-mod heap;
-mod http;
-#[cfg(test)]
-mod isolation;
+mod clock;
+mod error;
+mod formats;
+mod ingest;
+mod interop;
+mod item;
 mod keys;
-mod lanes;
-mod link;
-mod mailbox;
-mod news;
-mod node;
-mod private_file;
+mod monitor;
 mod protocol;
 mod qos;
-#[cfg(test)]
-mod sim;
-#[cfg(test)]
-mod skip;
+mod runtime;
+mod server;
 mod store;
+mod sys;
+#[cfg(test)]
+mod testing;
 mod transport;
-mod xml_encoding;
 
 #[doc(hidden)]
 pub use cli::main as cli_main;
 pub use client::Client;
-pub use client::error::Error;
 pub use client::options::{ClientOptions, Location, SinkOptions};
 pub use client::sink::Sink;
 pub use client::source::{Ack, Pending, Source};
+pub use error::Error;
+pub use item::filter::Filter;
+pub use item::{Attachment, InvalidItem, Item, Priority, Status};
 pub use keys::source_key::SourceKey;
-pub use news::filter::Filter;
-pub use news::item::{Attachment, InvalidItem, Item, Priority, Status};
 pub use protocol::publish_options::PublishOptions;
 pub use protocol::sink::event::{Event, Notice, Receipt, SkipReason};
 pub use qos::error::QosError;

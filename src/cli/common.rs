@@ -6,12 +6,14 @@ use std::time::Duration;
 use super::failure::{Failure, Outcome};
 use super::links::{Links, Places, check_welcome};
 use super::output::tell;
-use crate::dds::{Hub, Interface, Security};
+use crate::client::Client;
 use crate::keys::credential::Role;
-use crate::link::Link;
-use crate::node::site::{Place, Site};
 use crate::protocol::address::MAX_DOMAIN;
-use crate::{Client, Profiles, SinkQos, SourceQos};
+use crate::qos::policy::{SinkQos, SourceQos};
+use crate::qos::profiles::Profiles;
+use crate::runtime::site::{Place, Site};
+use crate::transport::dds::{Hub, Interface, Security};
+use crate::transport::quic::Link;
 
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
 

@@ -7,8 +7,11 @@ use super::common::{Common, period};
 use super::failure::Outcome;
 use super::item_flags::{Content, Labels};
 use super::output::{print_json, tell};
+use crate::client::Client;
+use crate::item::{Item, Priority};
 use crate::keys::credential::Role;
-use crate::{Client, Item, Priority, SourceKey, SourceQos};
+use crate::keys::source_key::SourceKey;
+use crate::qos::policy::SourceQos;
 
 #[derive(clap::Args)]
 #[command(

@@ -4,9 +4,10 @@ use std::io;
 use std::process::ExitCode;
 
 use super::output::tell;
-use crate::dds::DdsError;
-use crate::node::replica::ReplicaError;
-use crate::{Error, QosError};
+use crate::error::Error;
+use crate::qos::error::QosError;
+use crate::runtime::replica::ReplicaError;
+use crate::transport::dds::DdsError;
 
 pub(super) type Outcome<T = ()> = Result<T, Failure>;
 

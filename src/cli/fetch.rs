@@ -5,8 +5,9 @@ use std::time::Duration;
 use super::common::{Common, period};
 use super::failure::{Failure, Outcome};
 use super::output::{ItemFormat, print, tell};
-use crate::news::terminal::counted;
-use crate::{Error, Receipt};
+use crate::error::Error;
+use crate::protocol::sink::event::Receipt;
+use crate::sys::terminal::counted;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

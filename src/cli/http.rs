@@ -3,10 +3,10 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use super::failure::{Failure, Outcome};
-use crate::http::guard::Guard;
-use crate::http::server::Server;
-use crate::http::{Role, Subject};
-use crate::node::site::Site;
+use crate::runtime::site::Site;
+use crate::server::guard::Guard;
+use crate::server::listener::Server;
+use crate::server::{Role, Subject};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "HTTP")]

@@ -7,10 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use super::common::duration;
 use super::failure::{Failure, Outcome};
-use crate::news::limits::MAX_ITEM_BYTES;
-use crate::news::ninjs;
-use crate::news::time::parse_time;
-use crate::{Attachment, Item};
+use crate::formats::ninjs;
+use crate::item::limits::MAX_ITEM_BYTES;
+use crate::item::time::parse_time;
+use crate::item::{Attachment, Item};
 
 /// What may be said of many items at once.
 #[derive(clap::Args)]
@@ -123,7 +123,7 @@ impl Labels {
         }
         set(&mut item.language, &self.language);
         // A withdrawal must reach every sink at once.
-        if item.status == crate::Status::Usable {
+        if item.status == crate::item::Status::Usable {
             item.expires = self.expires.map_or(item.expires, |end| end.resolve(now));
             item.embargoed = self.embargo.map_or(item.embargoed, |end| end.resolve(now));
         }

@@ -12,10 +12,10 @@ use futures::stream::FuturesUnordered;
 
 use super::common::size;
 use super::failure::{Failure, Outcome};
-use crate::dds::Hub;
 use crate::keys::credential::Credential;
-use crate::link::{Gateway, Limits, Target};
-use crate::node::site::{Place, Site};
+use crate::runtime::site::{Place, Site};
+use crate::transport::dds::Hub;
+use crate::transport::quic::{Gateway, Limits, Target};
 
 /// How long a command waits at its start to learn whether it is refused.
 const VERDICT_TIME: Duration = Duration::from_secs(3);

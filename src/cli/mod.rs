@@ -35,7 +35,7 @@ use log::{Level, LevelFilter};
 
 use self::failure::{Failure, Outcome};
 use self::stop::Stop;
-use crate::news::terminal::printable;
+use crate::sys::terminal::printable;
 
 /// A fault-tolerant news wire on DDS/RTPS.
 ///

@@ -7,9 +7,9 @@ use std::time::SystemTime;
 use chrono::{DateTime, Local};
 
 use super::failure::{Failure, Outcome};
-use crate::news::terminal::printable;
-use crate::news::{json, ninjs};
-use crate::{Item, Status};
+use crate::formats::{json, ninjs};
+use crate::item::{Item, Status};
+use crate::sys::terminal::printable;
 
 pub(super) fn print(bytes: &[u8]) -> Outcome {
     super::stdout::write_lines(bytes).map_err(write_failure)
@@ -84,7 +84,7 @@ pub(super) fn describe(item: &Item) -> String {
     if let Some(until) = item.embargoed.filter(|&until| until > SystemTime::now()) {
         line += &format!(
             "EMBARGOED until {}: ",
-            crate::news::time::format_time(until)
+            crate::item::time::format_time(until)
         );
     }
     line += &item.headline;

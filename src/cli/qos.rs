@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::failure::Outcome;
 use super::output::{print, print_json, tell};
-use crate::Profiles;
+use crate::qos::profiles::Profiles;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {

@@ -8,9 +8,9 @@ use super::http::{self, Http};
 use super::links::Listen;
 use super::stop::Stop;
 use crate::keys::credential::Role;
-use crate::link::Gateway;
-use crate::node::relay;
-use crate::node::site::{Place, Site};
+use crate::runtime::relay;
+use crate::runtime::site::{Place, Site};
+use crate::transport::quic::Gateway;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -47,7 +47,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     // News over HTTP goes through the first, and a relay's credential lets none through a link.
     let mut shown = sites.clone();
     shown.sort_by_key(|site| site.hub().is_none());
-    http::serve(server, crate::http::Role::Relay, &shown)?;
+    http::serve(server, crate::server::Role::Relay, &shown)?;
     let relaying = tokio::spawn(async move {
         let copying = OptionFuture::from(sites.first_chunk().map(relay::run));
         let serving = OptionFuture::from(gateway.as_ref().map(Gateway::run));

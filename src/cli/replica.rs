@@ -7,16 +7,16 @@ use super::common::{Common, period, size};
 use super::failure::{Failure, Outcome};
 use super::http::{self, Http};
 use super::stop::Stop;
-use crate::http::Role;
-use crate::node::plain::Gateway;
-use crate::node::replica::ReplicaNode;
-use crate::node::site::Site;
-use crate::node::sources::Sources;
+use crate::interop::services::Gateway;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::election::Algorithm;
 use crate::protocol::message::MAX_MEMBERS;
 use crate::protocol::replica::Config;
 use crate::protocol::replica::log::Retention;
+use crate::runtime::replica::ReplicaNode;
+use crate::runtime::site::Site;
+use crate::runtime::sources::Sources;
+use crate::server::Role;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

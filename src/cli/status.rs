@@ -11,10 +11,10 @@ use super::common::{Common, period};
 use super::failure::{Failure, Outcome};
 use super::output::{print, print_json};
 use super::stop::Stop;
-use crate::news::terminal::printable;
-use crate::node::observer::Observer;
-use crate::node::site::Site;
-use crate::protocol::survey::{ReplicaState, Status};
+use crate::monitor::observer::Observer;
+use crate::monitor::view::{ReplicaState, Status};
+use crate::runtime::site::Site;
+use crate::sys::terminal::printable;
 
 /// After the first beacon, time for the relays to be heard as well,
 const SETTLE: Duration = Duration::from_millis(300);

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::failure::{Failure, Outcome};
 use super::output::print;
-use crate::news::terminal::counted;
 use crate::store;
+use crate::sys::terminal::counted;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {

@@ -6,13 +6,14 @@ use std::time::Duration;
 use super::common::period;
 use super::failure::{Failure, Outcome};
 use super::output::{print, tell};
+use crate::item::Priority;
 use crate::keys::source_edits::ListFile;
+use crate::keys::source_key::SourceKey;
 use crate::keys::{self, files, participant, source_list};
-use crate::news::terminal::printable;
 use crate::protocol::address::MAX_DOMAIN;
 use crate::protocol::replica::trust::{Caps, SourceList, signer_of};
 use crate::protocol::seal::PublicKey;
-use crate::{Priority, SourceKey};
+use crate::sys::terminal::printable;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {

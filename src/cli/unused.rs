@@ -8,7 +8,7 @@ use clap::{ArgMatches, Command, FromArgMatches};
 use super::bench::Scenario;
 use super::failure::{Failure, Outcome};
 use super::links::Places;
-use crate::node::site::Place;
+use crate::runtime::site::Place;
 
 /// They are neither source nor sink, or keep the policies of a story.
 const WITHOUT_PROFILES: [&str; 6] = ["replica", "relay", "status", "fetch", "get", "edit"];

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::error::Error;
-use crate::private_file;
+use crate::error::Error;
 use crate::protocol::sink::cursor::Cursor;
+use crate::sys::private_file;
 
 const FORMAT: &str = "revenge-cursor";
 const VERSION: u32 = 1;
@@ -172,7 +172,7 @@ mod tests {
 
     #[test]
     fn fuzz_cursors() {
-        crate::fuzz::fuzz(&[VERSION_1.into()], 10_000, |bytes| {
+        crate::testing::fuzz::fuzz(&[VERSION_1.into()], 10_000, |bytes| {
             let Ok(cursor) = parse(&encoding_rs::UTF_8.decode(bytes).0) else {
                 return false;
             };

@@ -1,7 +1,6 @@
 //! The public handles: a client, and its sources and sinks.
 
 mod cursor_file;
-pub(crate) mod error;
 pub(crate) mod options;
 mod ration;
 pub(crate) mod sink;
@@ -13,21 +12,24 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use self::error::Error;
 use self::options::{ClientOptions, Entry, Location, SinkOptions};
 use self::sink::Sink;
 use self::source::{Ack, Source};
-use crate::dds::{DdsError, Hub, Interface, Security};
+use crate::clock;
+use crate::error::Error;
+use crate::item::Item;
 use crate::keys::credential::Credential;
-use crate::link::Link;
-use crate::node::clock;
-use crate::node::driver::{Shared, Wiring};
-use crate::node::site::{Place, Site};
+use crate::keys::source_key::SourceKey;
 use crate::protocol::batch::Fate;
 use crate::protocol::fetch::Fetcher;
 use crate::protocol::record::has_expired;
 use crate::protocol::sink::cursor::Cursor;
-use crate::{Item, Receipt, SourceKey, SourceQos};
+use crate::protocol::sink::event::Receipt;
+use crate::qos::policy::SourceQos;
+use crate::runtime::driver::{Shared, Wiring};
+use crate::runtime::site::{Place, Site};
+use crate::transport::dds::{DdsError, Hub, Interface, Security};
+use crate::transport::quic::Link;
 
 /// Longer than anyone waits, and short enough to add to a clock.
 const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 86_400);

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::budget::Budget;
-use crate::node::site::Place;
-use crate::{SinkQos, Start};
+use crate::qos::policy::{SinkQos, Start};
+use crate::runtime::site::Place;
+use crate::sys::budget::Budget;
 
-/// Where a [`Client`](crate::Client) looks for replicas. By default: domain 0, on loopback.
+/// Where a [`Client`](super::Client) looks for replicas. By default: domain 0, on loopback.
 #[derive(Clone, Debug)]
 pub struct ClientOptions {
     pub(super) sites: Vec<(Entry, Option<Location>)>,
@@ -59,7 +59,7 @@ impl ClientOptions {
         self
     }
 
-    /// Adds a site and where it is, for [`Sink::set_location`](crate::Sink::set_location).
+    /// Adds a site and where it is, for [`Sink::set_location`](super::sink::Sink::set_location).
     #[must_use]
     pub fn domain_at(mut self, domain: u16, location: Location) -> Self {
         self.sites.push((Entry::Domain(domain), Some(location)));
@@ -81,7 +81,7 @@ impl ClientOptions {
         self
     }
 
-    /// Adds a link and where its site is, for [`Sink::set_location`](crate::Sink::set_location).
+    /// Adds a link and where its site is, for [`Sink::set_location`](super::sink::Sink::set_location).
     #[must_use]
     pub fn link_at(
         mut self,
@@ -148,7 +148,7 @@ impl Location {
     }
 }
 
-/// What a [`Sink`](crate::Sink) wants. By default: everything, reliably, from now on.
+/// What a [`Sink`](super::sink::Sink) wants. By default: everything, reliably, from now on.
 #[derive(Clone, Debug, Default)]
 pub struct SinkOptions {
     pub(crate) qos: SinkQos,

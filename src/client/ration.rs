@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 
-use crate::budget::{Budget, Permit, Standing};
 use crate::protocol::sink::Sink;
 use crate::protocol::time::Now;
+use crate::sys::budget::{Budget, Permit, Standing};
 
 /// The sink's place in the line for pulls.
 enum Pull {

@@ -14,18 +14,20 @@ use tokio::time::Sleep;
 
 use super::Inner;
 use super::cursor_file::CursorFile;
-use super::error::Error;
 use super::options::{Location, SinkOptions};
 use super::ration::{self, Ration};
-use crate::budget::{Budget, Standing};
-use crate::node::clock;
-use crate::node::driver::{Shared, Wiring};
-use crate::node::site::Site;
+use crate::clock;
+use crate::error::Error;
+use crate::item::Item;
 use crate::protocol::contacts::Obstacle;
 use crate::protocol::journal::{Heads, Position};
-use crate::protocol::sink::{self, cursor::Cursor};
+use crate::protocol::sink;
+use crate::protocol::sink::cursor::Cursor;
+use crate::protocol::sink::event::Event;
 use crate::protocol::time::{Moment, Now};
-use crate::{Event, Item};
+use crate::runtime::driver::{Shared, Wiring};
+use crate::runtime::site::Site;
+use crate::sys::budget::{Budget, Standing};
 
 /// After `kill -9`, about this much of the stream repeats.
 const SAVE_PERIOD: Duration = Duration::from_millis(100);

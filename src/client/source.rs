@@ -11,15 +11,18 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, oneshot};
 
 use super::Inner;
-use super::error::Error;
-use crate::node::clock;
-use crate::node::driver::{Shared, Wiring};
-use crate::node::site::Site;
+use crate::clock;
+use crate::error::Error;
+use crate::item::Item;
+use crate::keys::source_key::SourceKey;
 use crate::protocol::message::Outcome;
+use crate::protocol::publish_options::PublishOptions;
 use crate::protocol::record::{MAX_RECORD_BYTES, Record};
 use crate::protocol::source::{self, Settled};
 use crate::protocol::time::{Moment, Now};
-use crate::{Item, PublishOptions, SourceKey, SourceQos};
+use crate::qos::policy::SourceQos;
+use crate::runtime::driver::{Shared, Wiring};
+use crate::runtime::site::Site;
 
 /// For each priority. `send` waits while this much is unacked.
 const QUEUE_BYTES: usize = 4 << 20;

@@ -4,17 +4,18 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use super::Client;
-use super::error::Error;
 use super::source::{Ack, Source};
-use crate::news::time::format_time;
-use crate::node::clock;
-use crate::node::driver::{Shared, Wiring};
-use crate::node::site::Site;
+use crate::clock;
+use crate::error::Error;
+use crate::item::time::format_time;
+use crate::item::{Item, Status};
 use crate::protocol::batch::Fate;
 use crate::protocol::find::Finder;
 use crate::protocol::message::Find;
+use crate::protocol::publish_options::PublishOptions;
 use crate::protocol::record::story_key;
-use crate::{Item, PublishOptions, Status};
+use crate::runtime::driver::{Shared, Wiring};
+use crate::runtime::site::Site;
 
 /// An edit starts again this often, if others keep changing the story meanwhile.
 const EDIT_ATTEMPTS: usize = 8;

@@ -8,10 +8,10 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::{KeyError, files};
-use crate::Error;
+use crate::error::Error;
 use crate::protocol::seal::Signer;
 
-/// A source's secret key, for [`Client::signed_source`](crate::Client::signed_source).
+/// A source's secret key, for [`Client::signed_source`](crate::client::Client::signed_source).
 ///
 /// Its `Debug` form shows nothing secret.
 #[derive(Clone, Debug)]

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::{KeyError, files};
-use crate::Priority;
-use crate::news::limits::MAX_TRUST;
+use crate::item::Priority;
+use crate::item::limits::MAX_TRUST;
 use crate::protocol::replica::trust::{Caps, Listed, SourceList, signer_of};
 use crate::protocol::seal::PublicKey;
 

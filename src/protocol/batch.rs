@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::journal::{Heads, JournalId, MAX_INDEX, Position};
 use super::record::{FORMER_TOPIC, REISSUE, Record};
 use super::time::WallTime;
-use crate::{Item, Status};
+use crate::item::{Item, Status};
 
 /// An [`Entry`] on the wire, with its padding.
 pub(crate) const ENTRY_BYTES: usize = 64;

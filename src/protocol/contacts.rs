@@ -7,10 +7,10 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::address::{Address, Channel, ReplicaId};
+use super::live_replicas::{Roster, Seen, majority_of};
 use super::machine::{Action, Outbox, Side};
 use super::message::Message;
 use super::reach::LinkState;
-use super::roster::{Roster, Seen, majority_of};
 use super::time::{CLIENT_PATIENCE, Moment, Now};
 
 /// Discovery may swallow the first pings.

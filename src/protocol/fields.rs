@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::time::WallTime;
-use crate::news::time::{format_time, parse_time};
-use crate::{Attachment, InvalidItem, Item};
+use crate::item::time::{format_time, parse_time};
+use crate::item::{Attachment, InvalidItem, Item};
 
 /// Goes before a name of the publisher's own, so that none can pass for one of ours.
 pub(crate) const EXTRAS: &str = "extras.";

@@ -7,10 +7,10 @@ use std::time::Duration;
 use super::address::{Address, ReplicaId};
 use super::batch::Batch;
 use super::contacts::{Contacts, Obstacle};
+use super::live_replicas::majority_of;
 use super::machine::{Effect, Machine, Side};
 use super::message::{Find, Message};
 use super::reach::LinkState;
-use super::roster::majority_of;
 use super::time::{BEACON_PERIOD, Moment, Now};
 
 /// The nearest site has this long before a farther one will do.

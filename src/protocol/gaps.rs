@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::address::ReplicaId;
 use super::batch::Batch;
 use super::journal::{Heads, JournalId, MAX_JOURNALS};
-use super::roster::{Roster, Seen};
+use super::live_replicas::{Roster, Seen};
 use super::time::{Moment, Now};
 
 /// How long a member that is silent, or does not answer, keeps a gap open. Enough for a restart.

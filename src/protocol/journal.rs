@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Priority;
+use crate::item::Priority;
 
 /// No journal grows this long, and sums of indexes stay far from overflow.
 pub(crate) const MAX_INDEX: u64 = 1 << 47;

@@ -1,6 +1,6 @@
 //! Whose turn it is among the three priorities.
 
-use crate::Priority;
+use crate::item::Priority;
 
 /// A waiting lane is served after it has been passed over this often.
 const MOST_PASSES: u8 = 16;

@@ -16,7 +16,8 @@ use super::journal::{Heads, MAX_INDEX, Position};
 use super::seal::Seal;
 use super::story::Story;
 use super::time::WallTime;
-use crate::{Filter, Priority};
+use crate::item::Priority;
+use crate::item::filter::Filter;
 
 pub(crate) const PROTOCOL_VERSION: u16 = 1;
 /// A reply of half a megabyte that ends with the largest item in each priority.

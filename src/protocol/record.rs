@@ -8,8 +8,8 @@ use super::codec::{self, DecodeError, Skipper};
 use super::fields::{self, Field};
 use super::publish_options::PublishOptions;
 use super::time::{WallTime, millis};
-use crate::news::limits::MAX_ITEM_BYTES;
-use crate::{InvalidItem, Item, Priority, Status};
+use crate::item::limits::MAX_ITEM_BYTES;
+use crate::item::{InvalidItem, Item, Priority, Status};
 
 /// The largest item, with the length and padding of each string, and the name of each field.
 pub(crate) const MAX_RECORD_BYTES: usize = MAX_ITEM_BYTES + (128 << 10);
@@ -194,7 +194,7 @@ pub(crate) fn has_expired(item: &Item, now: WallTime) -> bool {
     item.status == Status::Usable && item.expires.is_some_and(|end| WallTime::from(end) <= now)
 }
 
-pub(super) fn short_hash(hash: blake3::Hash) -> u64 {
+pub(crate) fn short_hash(hash: blake3::Hash) -> u64 {
     let [a, b, c, d, e, f, g, h, ..] = *hash.as_bytes();
     u64::from_le_bytes([a, b, c, d, e, f, g, h])
 }

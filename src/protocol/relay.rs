@@ -10,11 +10,11 @@ use super::batch::Batch;
 use super::contacts::{Contacts, Fitness, Obstacle};
 use super::gaps::Gaps;
 use super::journal::{Heads, Position};
+use super::live_replicas::Seen;
 use super::machine::{Effect, Machine, Side};
 use super::message::{Message, Pull, PullStories, Pulled, PulledStories, RelayBeacon, Took};
 use super::puller::Puller;
 use super::reach::{LinkState, Reach};
-use super::roster::Seen;
 use super::story_transfer::{Run, StoryTransfer};
 use super::time::{BEACON_PERIOD, Moment, Now};
 

@@ -19,9 +19,9 @@ use super::journal::{JournalId, MAX_INDEX, Position};
 use super::publish_options::FROM_FEED;
 use super::record::{FOLLOWS, FORMER_TOPIC, HOLD, REISSUE, Record, SERIAL};
 use super::time::WallTime;
-use crate::Status;
-use crate::news::limits::{MAX_REVISION_BYTES, MAX_TOPIC_BYTES};
-use crate::news::time::parse_time;
+use crate::item::Status;
+use crate::item::limits::{MAX_REVISION_BYTES, MAX_TOPIC_BYTES};
+use crate::item::time::parse_time;
 
 /// A sink of an older topic than these gets a notice in place of the correction.
 const MAX_TOPICS: usize = 32;

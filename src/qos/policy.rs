@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::{Filter, Priority};
+use crate::item::Priority;
+use crate::item::filter::Filter;
 
 /// RELIABILITY.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -13,7 +13,7 @@ use super::profiles::Profiles;
 use super::resolved::Resolved;
 use super::setting::Side;
 use super::validate::describe_start;
-use crate::Priority;
+use crate::item::Priority;
 
 /// Serializes as `qos check --json`, and displays as `qos check`.
 #[derive(Debug, Serialize)]

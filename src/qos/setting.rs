@@ -7,7 +7,7 @@ use super::error::{QosError, quoted};
 use super::policy::Reliability;
 use super::value::Value;
 use super::xml::{Element, key};
-use crate::Priority;
+use crate::item::Priority;
 
 /// A source is a DDS writer, and a sink a reader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

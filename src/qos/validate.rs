@@ -6,8 +6,8 @@ use humantime::format_duration;
 
 use super::error::QosError;
 use super::policy::{Reliability, SinkQos, SourceQos, Start};
-use crate::news::filter::Filter;
-use crate::news::limits::{MAX_BATCH_BYTES, MAX_TOPIC_BYTES, MAX_TOPICS, MAX_TRUST};
+use crate::item::filter::Filter;
+use crate::item::limits::{MAX_BATCH_BYTES, MAX_TOPIC_BYTES, MAX_TOPICS, MAX_TRUST};
 
 /// 100 years: far enough from overflow that any of our durations can be added to a clock.
 const MAX_DURATION: Duration = Duration::from_secs(36_525 * 86_400);

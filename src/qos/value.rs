@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::error::{QosError, quoted};
 use super::xml::{Element, key};
-use crate::Priority;
-use crate::news::limits::MAX_TRUST;
+use crate::item::Priority;
+use crate::item::limits::MAX_TRUST;
 
 /// What `DURATION_INFINITE_SEC` and `DURATION_INFINITE_NSEC` stand for.
 const INFINITE: i64 = 0x7fff_ffff;

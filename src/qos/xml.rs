@@ -8,7 +8,7 @@ use std::sync::Arc;
 use encoding_rs::UTF_8;
 
 use super::error::{Place, QosError, quoted};
-use crate::xml_encoding::declared_encoding;
+use crate::sys::xml_encoding::declared_encoding;
 
 /// Real profile files have tens of kilobytes.
 const MAX_FILE_BYTES: usize = 4 << 20;

@@ -11,7 +11,7 @@ use super::reader::Reader;
 use super::verify::{Verified, inspect, verify_all};
 use super::witness::Witness;
 use super::{FILE, MEMBERS_FILE, StoreError, store_files};
-use crate::private_file;
+use crate::sys::private_file;
 
 /// Copies the store, as it was at one moment, into a data folder that has none, and checks the copy.
 pub(crate) fn back_up(folder: &Path, target: &Path) -> Result<Verified, StoreError> {

@@ -7,11 +7,11 @@ use rusqlite::{Connection, Params, params};
 use super::StoreError;
 use super::reader::read_stored;
 use super::schema::{Head, LACKS_STORIES, PAGE_BYTES, block_key, key, seal, unseal};
-use crate::Status;
+use crate::item::Status;
 use crate::protocol::batch::{Batch, Fate};
 use crate::protocol::journal::Heads;
 use crate::protocol::replica::index::{Segment, SegmentHeader};
-use crate::protocol::replica::shelf::{Label, Mark, StoryChange, Write};
+use crate::protocol::replica::storage::{Label, Mark, StoryChange, Write};
 use crate::protocol::story::Story;
 
 /// SQLite balances three pages at a time.

@@ -11,7 +11,7 @@ use super::reader::Reader;
 use super::schema::{self, MIGRATED_THROUGH};
 use super::{StoreError, changes};
 use crate::protocol::replica::log::Log;
-use crate::protocol::replica::shelf::{Synced, Write};
+use crate::protocol::replica::storage::{Synced, Write};
 use crate::protocol::story::Story;
 use crate::protocol::time::WallTime;
 

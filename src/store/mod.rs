@@ -4,7 +4,7 @@
 
 mod backup;
 mod changes;
-mod gathering;
+mod group_commit;
 mod migration;
 mod reader;
 mod schema;
@@ -20,9 +20,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use self::witness::{Recorder, Witness};
-use crate::private_file;
-use crate::protocol::replica::shelf::{Damage, Mark, Recovered, Synced};
+use crate::protocol::replica::storage::{Damage, Mark, Recovered, Synced};
 use crate::protocol::time::WallTime;
+use crate::sys::private_file;
 pub(crate) use backup::back_up;
 pub(crate) use reader::Reader;
 pub(crate) use verify::{Scrubber, verify};

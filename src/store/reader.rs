@@ -12,7 +12,7 @@ use super::schema::{self, Head, LACKS_STORIES, MIGRATED_THROUGH, block_key, key,
 use crate::protocol::batch::{Batch, Fate, Sifted};
 use crate::protocol::journal::{Heads, Position};
 use crate::protocol::replica::index::{Index, MAX_FILTERS, SEGMENT_ITEMS, SegmentHeader};
-use crate::protocol::replica::shelf::{Damage, Label, Mark, Recovered, Shelf};
+use crate::protocol::replica::storage::{Damage, Label, Mark, Recovered, Shelf};
 use crate::protocol::replica::stories::Stories;
 use crate::protocol::story::{Story, Version};
 

@@ -8,11 +8,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::StoreError;
-use crate::private_file;
 use crate::protocol::batch::Batch;
 use crate::protocol::codec;
 use crate::protocol::replica::index::MAX_BLOCKS;
-use crate::protocol::replica::shelf::{Damage, Mark};
+use crate::protocol::replica::storage::{Damage, Mark};
+use crate::sys::private_file;
 
 pub(super) const VERSION: i32 = 2;
 /// "RVNG".

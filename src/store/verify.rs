@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::reader::{Reader, damage};
 use super::witness::Witness;
 use super::{DiskEvent, FILE, StoreError, schema};
-use crate::protocol::replica::shelf::{Damage, Mark, Shelf};
+use crate::protocol::replica::storage::{Damage, Mark, Shelf};
 
 const ATTEMPTS: usize = 3;
 const STEP_ROWS: usize = 64;

@@ -15,9 +15,9 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::{StoreError, schema};
-use crate::private_file;
-use crate::protocol::replica::shelf::{Mark, Write};
+use crate::protocol::replica::storage::{Mark, Write};
 use crate::protocol::time::WallTime;
+use crate::sys::private_file;
 
 pub(super) const FILE: &str = "witness";
 const VERSION: u32 = 1;

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-use super::gathering::Gathering;
+use super::group_commit::Gathering;
 use super::witness::Recorder;
 use super::{DiskEvent, StoreError, changes};
-use crate::protocol::replica::shelf::{Synced, Write};
+use crate::protocol::replica::storage::{Synced, Write};
 
 const RETRY: Duration = Duration::from_millis(250);
 /// So that steady retention costs one more checkpoint a second, and no more.

@@ -1,5 +1,10 @@
 //! Carries the protocol's messages: over DDS within a network, and over QUIC between networks.
 
+pub(crate) mod dds;
+pub(crate) mod mailbox;
+pub(crate) mod queue;
+pub(crate) mod quic;
+
 use crate::protocol::address::Channel;
 use crate::protocol::machine::Action;
 use crate::protocol::reach::LinkState;

@@ -20,12 +20,16 @@ use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output::tell;
 use crate::cli::parent::PARENT;
 use crate::cli::progress::Progress;
-use crate::dds::Hub;
-use crate::node::observer::Observer;
-use crate::node::site::Site;
+use crate::client::Client;
+use crate::client::sink::Sink;
+use crate::client::source::Source;
+use crate::item::Item;
+use crate::monitor::observer::Observer;
+use crate::monitor::view::ReplicaState;
 use crate::protocol::contacts::Obstacle;
-use crate::protocol::survey::ReplicaState;
-use crate::{Client, Item, Sink, SinkQos, Source, SourceQos};
+use crate::qos::policy::{SinkQos, SourceQos};
+use crate::runtime::site::Site;
+use crate::transport::dds::Hub;
 
 /// Away from domain 0, where a first system is likely to run.
 const OWN_DOMAIN: u16 = 29;

@@ -13,8 +13,13 @@ use super::harness::load::{Fallible, Load, Publisher, WARM_UP};
 use super::harness::{Figures, add_replay, figure};
 use super::rig::{Rig, client, wait_for};
 use crate::cli::failure::{Failure, Outcome};
-use crate::node::clock;
-use crate::{Ack, Error, Event, Item, Notice, Pending, Priority, Sink, SinkQos, Source, Start};
+use crate::client::sink::Sink;
+use crate::client::source::{Ack, Pending, Source};
+use crate::clock;
+use crate::error::Error;
+use crate::item::{Item, Priority};
+use crate::protocol::sink::event::{Event, Notice};
+use crate::qos::policy::{SinkQos, Start};
 
 /// For waits that `Run` does not watch.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -4,9 +4,9 @@ use std::io;
 
 use serde_json::{Value, json};
 
-use super::stage::Stage;
-use super::troupe::{MEMBERS, MOBILE, Role, SINKS};
-use crate::http::Controls;
+use super::child_processes::{MEMBERS, MOBILE, Role, SINKS};
+use super::controls::Stage;
+use crate::server::Controls;
 
 impl Controls for Stage {
     fn state(&self) -> Value {

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::troupe::SINKS;
-use crate::Status;
+use super::child_processes::SINKS;
+use crate::item::Status;
 
 /// One bit for each sink.
 type Sinks = u8;

@@ -2,11 +2,13 @@
 
 use tokio::io::{AsyncBufReadExt, BufReader, stdin};
 
-use super::troupe::{MOBILE, SINKS};
+use super::child_processes::{MOBILE, SINKS};
 use crate::cli::failure::Outcome;
 use crate::cli::output::{print, tell};
-use crate::news::json;
-use crate::{Client, ClientOptions, Event, Notice, SinkOptions};
+use crate::client::Client;
+use crate::client::options::{ClientOptions, SinkOptions};
+use crate::formats::json;
+use crate::protocol::sink::event::{Event, Notice};
 
 /// Starts the message that names the site at which it has arrived.
 pub(super) const ARRIVED: &str = "arrived at site ";

@@ -1,30 +1,30 @@
 //! `revenge demo`
 
 mod buttons;
+mod child_processes;
+mod controls;
 mod ledger;
 pub(super) mod mobile;
 mod narrator;
 mod news;
 mod show;
-mod stage;
-mod troupe;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::child_processes::Role;
+use self::controls::Stage;
 use self::narrator::{Narrator, Voice};
 use self::show::Show;
-use self::stage::Stage;
-use self::troupe::Role;
 use super::common::period;
 use super::failure::{Failure, Outcome};
 use super::http::Http;
 use super::stop::Stop;
-use crate::Item;
-use crate::dds::Hub;
-use crate::http::server::Server;
-use crate::http::{self, Subject};
-use crate::node::site::Site;
+use crate::item::Item;
+use crate::runtime::site::Site;
+use crate::server::listener::Server;
+use crate::server::{self, Subject};
+use crate::transport::dds::Hub;
 
 /// With the start and the end, the demo takes about 15 s.
 const DURATION: Duration = Duration::from_secs(13);
@@ -83,7 +83,7 @@ async fn present(
     let by_hand = server.is_some() && duration.is_none();
     if let Some(server) = server {
         let address = server.start(Subject {
-            role: http::Role::Demo(Arc::<Stage>::clone(stage)),
+            role: server::Role::Demo(Arc::<Stage>::clone(stage)),
             sites: sites.to_vec(),
         })?;
         narrator.say(

@@ -4,12 +4,12 @@ use std::fmt::Display;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
+use super::child_processes::SINKS;
 use super::ledger::Totals;
-use super::troupe::SINKS;
 use crate::cli::failure::Outcome;
 use crate::cli::output::print;
-use crate::news::terminal::{counted, printable};
-use crate::protocol::chronicle::Chronicle;
+use crate::monitor::history::Chronicle;
+use crate::sys::terminal::{counted, printable};
 
 /// Headlines are a taste of the stream, and must not bury the story of the demo.
 const HEADLINE_PERIOD: Duration = Duration::from_millis(2300);

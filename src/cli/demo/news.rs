@@ -6,9 +6,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output::tell;
-use crate::cli::publish::inputs::{self, Read};
-use crate::news::json;
-use crate::{Item, Priority, Status};
+use crate::formats::json;
+use crate::ingest::inputs::{self, Read};
+use crate::item::{Item, Priority, Status};
 
 pub(super) const TICK: Duration = Duration::from_millis(40);
 pub(super) const TICK_ID: &str = "urn:revenge:demo:tick:";

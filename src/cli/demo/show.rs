@@ -5,17 +5,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::PATIENCE;
+use super::child_processes::{MEMBERS, Role, SINKS};
+use super::controls::Stage;
 use super::narrator::{Narrator, Voice};
 use super::news::{self, TICK};
-use super::stage::Stage;
-use super::troupe::{MEMBERS, Role, SINKS};
-use crate::Item;
 use crate::cli::failure::{Failure, Outcome};
-use crate::news::terminal::counted;
-use crate::node::observer::Observer;
-use crate::node::site::Site;
-use crate::protocol::chronicle::Chronicle;
-use crate::protocol::survey::Snapshot;
+use crate::item::Item;
+use crate::monitor::history::Chronicle;
+use crate::monitor::observer::Observer;
+use crate::monitor::view::Snapshot;
+use crate::runtime::site::Site;
+use crate::sys::terminal::counted;
 
 pub(super) struct Show {
     stage: Arc<Stage>,

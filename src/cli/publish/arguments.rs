@@ -3,15 +3,17 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use super::follow::Follow;
-use super::state::State;
 use crate::cli::common::{Common, duration, period, size};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::item_flags::{Content, Labels};
 use crate::cli::output::tell;
-use crate::news::limits::MAX_SHARED_SOURCE_BYTES;
-use crate::node::site::Place;
-use crate::{Item, Priority, PublishOptions, Reliability, SourceQos, Status};
+use crate::ingest::follow::Follow;
+use crate::ingest::state::State;
+use crate::item::limits::MAX_SHARED_SOURCE_BYTES;
+use crate::item::{Item, Priority, Status};
+use crate::protocol::publish_options::PublishOptions;
+use crate::qos::policy::{Reliability, SourceQos};
+use crate::runtime::site::Place;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Arguments {

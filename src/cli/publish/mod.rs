@@ -1,9 +1,6 @@
 //! `revenge pub`
 
 mod arguments;
-mod follow;
-pub(super) mod inputs;
-mod state;
 mod tally;
 
 use std::cell::Cell;
@@ -20,17 +17,22 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 pub(super) use self::arguments::Arguments;
-use self::follow::Ticket;
-use self::inputs::Read;
 use self::tally::{Origin, Tally};
 use super::failure::Outcome;
 use super::output::tell;
 use super::progress::Progress;
 use super::stop::Stop;
+use crate::client::Client;
+use crate::client::source::{Ack, Pending, Source};
+use crate::clock;
+use crate::error::Error;
+use crate::ingest::follow::Ticket;
+use crate::ingest::inputs::Read;
+use crate::item::Item;
 use crate::keys::credential::Role;
-use crate::node::clock;
+use crate::keys::source_key::SourceKey;
+use crate::protocol::publish_options::PublishOptions;
 use crate::protocol::record::has_expired;
-use crate::{Ack, Client, Error, Item, Pending, PublishOptions, Source, SourceKey};
 
 /// After a stall, `--rate` makes up for no more than this.
 const CATCH_UP: Duration = Duration::from_millis(100);
@@ -98,7 +100,7 @@ pub(super) async fn run(mut arguments: Arguments, stop: Stop) -> Outcome {
         }
     }
     let endless = arguments.follow.is_some() || names.iter().any(|name| name == "-");
-    let reads = inputs::read(&names, follow.as_ref(), |line| tell(line))?;
+    let reads = crate::ingest::inputs::read(&names, follow.as_ref(), |line| tell(line))?;
 
     let mut tally = Tally::new(arguments.json, one.is_some());
     let awaits_input = Cell::new(false);

@@ -3,13 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::follow::is_held;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output::{print, tell};
-use crate::news::input::Place;
-use crate::news::json;
-use crate::news::terminal::counted;
-use crate::{Ack, Error};
+use crate::client::source::Ack;
+use crate::error::Error;
+use crate::formats::input::Place;
+use crate::formats::json;
+use crate::ingest::follow::is_held;
+use crate::sys::terminal::counted;
 
 /// Where an item came from, as the start of a message. Empty for one that flags describe.
 pub(super) struct Origin(pub(super) Option<(Arc<str>, Place)>);

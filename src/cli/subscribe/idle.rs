@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::Sink;
 use crate::cli::failure::{Failure, Outcome};
+use crate::client::sink::Sink;
 use crate::protocol::journal::{Heads, Position};
 
 /// How often it looks at a sink that is not known to have caught up,

@@ -2,11 +2,11 @@
 
 use std::io;
 
-use crate::Item;
 use crate::cli::failure::Outcome;
 use crate::cli::output::{ItemFormat, write_failure};
 use crate::cli::stdout;
 use crate::cli::stop::Stop;
+use crate::item::Item;
 
 /// Items that are ready together are written together, up to this size.
 const WRITE_BYTES: usize = 32 << 10;

@@ -17,7 +17,12 @@ use super::failure::{Failure, Outcome};
 use super::output::{ItemFormat, tell};
 use super::progress::Progress;
 use super::stop::Stop;
-use crate::{Error, Event, Priority, Reliability, Sink, SinkOptions, SinkQos, Start};
+use crate::client::options::SinkOptions;
+use crate::client::sink::Sink;
+use crate::error::Error;
+use crate::item::Priority;
+use crate::protocol::sink::event::Event;
+use crate::qos::policy::{Reliability, SinkQos, Start};
 
 /// How long it waits for a replica before it says so.
 const PATIENCE: Duration = Duration::from_secs(3);

@@ -4,15 +4,15 @@ use std::borrow::Cow;
 
 use super::judge::{Submitted, Verdict};
 use super::log::Log;
-use super::shelf::Damage;
+use super::storage::Damage;
 use super::trust::Standing;
+use crate::item::{Priority, Status};
 use crate::protocol::batch::{Entry, FINAL_VERSION, Fate};
 use crate::protocol::fields::{Field, is_item_field};
 use crate::protocol::publish_options::LIFT_EMBARGO;
 use crate::protocol::record::{FORMER_TOPIC, HOLD, Record, SERIAL, UNDER_EMBARGO, WIRE};
 use crate::protocol::story::{Story, Version, origin};
 use crate::protocol::time::WallTime;
-use crate::{Priority, Status};
 
 /// Each keeps a copy of its text outside retention. An agency has hundreds.
 const MAX_EMBARGOES: usize = 16_384;

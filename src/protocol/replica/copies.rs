@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use super::log::Log;
 use super::peers::Peers;
-use super::shelf::Damage;
+use super::storage::Damage;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::batch::Batch;
 use crate::protocol::gaps::Gaps;
 use crate::protocol::journal::{Heads, JournalId, Position};
+use crate::protocol::live_replicas::Seen;
 use crate::protocol::machine::Outbox;
 use crate::protocol::message::{Message, Pull, Pulled, Stored};
 use crate::protocol::puller::Puller;
-use crate::protocol::roster::Seen;
-use crate::protocol::stash::Stash;
+use crate::protocol::reorder_buffer::Stash;
 use crate::protocol::time::Now;
 
 /// With this much unsynced we take no more, and pull it later. Basic stops first.

@@ -7,7 +7,7 @@ use super::locating::Locating;
 use super::log::Log;
 use super::read_ahead::ReadAhead;
 use super::reading::Reading;
-use super::shelf::Damage;
+use super::storage::Damage;
 use crate::protocol::address::Address;
 use crate::protocol::journal::{Heads, Position};
 use crate::protocol::machine::Outbox;

@@ -4,8 +4,8 @@
 //! version would miss the sinks that have it.
 
 use super::log::Log;
-use super::shelf::Damage;
-use crate::Status;
+use super::storage::Damage;
+use crate::item::Status;
 use crate::protocol::publish_options::FORMER_ID;
 use crate::protocol::record::{Record, story_key};
 use crate::protocol::time::WallTime;

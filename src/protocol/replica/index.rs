@@ -10,8 +10,8 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
-use super::shelf::{Damage, Shelf};
-use crate::Status;
+use super::storage::{Damage, Shelf};
+use crate::item::Status;
 use crate::protocol::batch::Entry;
 use crate::protocol::bloom::Bloom;
 

@@ -1,9 +1,9 @@
 //! Decides how a submitted item joins its story.
 
 use super::log::Log;
-use super::shelf::Damage;
+use super::storage::Damage;
 use super::stories::Known;
-use crate::Status;
+use crate::item::Status;
 use crate::protocol::batch::FINAL_VERSION;
 use crate::protocol::publish_options::{FORCE, IF_VERSION, NEEDS_STORY};
 use crate::protocol::record::Record;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::aging::AgeClock;
-use super::shelf::{Damage, Label, Mark, Recovered, Shelf, Synced, Write};
+use super::storage::{Damage, Label, Mark, Recovered, Shelf, Synced, Write};
 use super::stories::Stories;
 use crate::protocol::batch::{Batch, Fate, Sifted};
 use crate::protocol::journal::{Heads, JournalId, MAX_JOURNALS, Position};

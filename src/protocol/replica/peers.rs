@@ -8,8 +8,8 @@ use super::Config;
 use super::clock_guard::ClockGuard;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::journal::{Heads, JournalId, Position};
+use crate::protocol::live_replicas::{Roster, Seen, majority_of};
 use crate::protocol::message::{Beacon, MAX_MEMBERS, Stored};
-use crate::protocol::roster::{Roster, Seen, majority_of};
 use crate::protocol::time::{Moment, Now, PEER_PATIENCE, WallTime, millis};
 
 /// The last beacons of our own previous run may still be on their way, but not for this long.

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::log::Log;
-use super::shelf::{Damage, Label};
+use super::storage::{Damage, Label};
 use crate::protocol::address::Address;
 use crate::protocol::batch::Batch;
 use crate::protocol::journal::Position;

@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use super::log::Log;
 use super::read_ahead::{Rows, Stretch};
-use super::shelf::Damage;
-use crate::news::filter::Matcher;
+use super::storage::Damage;
+use crate::item::filter::Matcher;
 use crate::protocol::batch::{Batch, Sifted};
 use crate::protocol::journal::{Heads, JournalId, Position};
 use crate::protocol::message::{Pull, Pulled};
 use crate::protocol::puller::MAX_BUDGET;
 
 use super::selection::Selector;
-use crate::Priority;
+use crate::item::Priority;
 use crate::protocol::time::WallTime;
 
 /// A narrow filter may read this many times its budget, before others get their turn.

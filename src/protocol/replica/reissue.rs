@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::author::Author;
 use super::log::Log;
 use super::peers::Peers;
-use super::shelf::Damage;
+use super::storage::Damage;
 use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::fields::Field;
 use crate::protocol::journal::Heads;

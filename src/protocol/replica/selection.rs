@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::log::Log;
-use super::shelf::Damage;
-use crate::Status;
-use crate::news::filter::Matcher;
+use super::storage::Damage;
+use crate::item::Status;
+use crate::item::filter::Matcher;
 use crate::protocol::batch::{Batch, Entry, Fate, Sifted};
 use crate::protocol::journal::{Heads, Position};
 use crate::protocol::message::{Find, Found};

@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use super::index::{Index, is_first_version};
 use super::log::Log;
-use super::shelf::{Damage, StoryChange, Synced, Write};
+use super::storage::{Damage, StoryChange, Synced, Write};
 use crate::protocol::batch::{Batch, Entry};
 use crate::protocol::bloom::Bloom;
 use crate::protocol::journal::Position;

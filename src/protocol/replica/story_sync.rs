@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::log::Log;
 use super::peers::Peers;
-use super::shelf::{Damage, Write};
+use super::storage::{Damage, Write};
 use crate::protocol::address::ReplicaId;
 use crate::protocol::gaps::MEMBER_TIMEOUT;
 use crate::protocol::machine::Outbox;

@@ -5,7 +5,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Priority;
+use crate::item::Priority;
 use crate::protocol::record::{Record, short_hash};
 use crate::protocol::seal::PublicKey;
 

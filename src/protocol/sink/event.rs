@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
+use crate::item::{InvalidItem, Item};
 use crate::protocol::journal::{JournalId, MAX_INDEX, Position};
-use crate::{InvalidItem, Item};
 
 /// One element of a sink's stream.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -8,15 +8,16 @@ use super::cursor::Cursor;
 use super::event::{Event, Notice, Receipt, SkipReason};
 use super::given::Given;
 use super::verdict::{Judge, Verdict};
-use crate::budget::{Budget, Hold, Standing};
-use crate::news::filter::Matcher;
+use crate::item::filter::Matcher;
 use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::journal::Position;
 use crate::protocol::lanes::Turns;
 use crate::protocol::recent::Recent;
+use crate::sys::budget::{Budget, Hold, Standing};
 
+use crate::item::{Item, Priority, Status};
 use crate::protocol::time::{Moment, Now};
-use crate::{Item, Priority, SinkQos, Status};
+use crate::qos::policy::SinkQos;
 
 /// For each priority. What does not fit stays with the replica.
 const LANE_BYTES: usize = 1 << 20;

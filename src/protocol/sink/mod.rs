@@ -26,7 +26,7 @@ use super::machine::{Action, Effect, Machine, Side};
 use super::message::{Join, JoinCause, Message, Renew};
 use super::reach::LinkState;
 use super::time::{BEACON_PERIOD, Moment, Now, RENEWAL_PERIOD};
-use crate::SinkQos;
+use crate::qos::policy::SinkQos;
 
 /// After this many unanswered pulls in a row the sink tries another replica.
 const MAX_MISSES: u32 = 3;

@@ -9,13 +9,13 @@ use crate::protocol::batch::Batch;
 use crate::protocol::contacts::{Contacts, Fitness};
 use crate::protocol::gaps::Gaps;
 use crate::protocol::journal::{Heads, MAX_JOURNALS};
+use crate::protocol::live_replicas::{Roster, Seen};
 use crate::protocol::message::{Message, Pull, Pulled, Selection};
 use crate::protocol::puller::Puller;
 use crate::protocol::reach::Reach;
-use crate::protocol::roster::{Roster, Seen};
-use crate::protocol::stash::Stash;
+use crate::protocol::reorder_buffer::Stash;
 use crate::protocol::time::{Moment, Now, RETRY};
-use crate::{Reliability, SinkQos};
+use crate::qos::policy::{Reliability, SinkQos};
 
 /// DDS needs a moment to match a new reader of the live stream. Until then we pull.
 const WARM_UP: Duration = Duration::from_secs(1);

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::item::filter::Filter;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::contacts::Contacts;
 use crate::protocol::journal::{Heads, Position};
+use crate::protocol::live_replicas::majority_of;
 use crate::protocol::message::{Locate, Located, Message};
-use crate::protocol::roster::majority_of;
 use crate::protocol::time::{Moment, Now, RETRY, WallTime};
-use crate::{Filter, SinkQos, Start};
+use crate::qos::policy::{SinkQos, Start};
 
 /// Once enough have answered, a sink that wants history waits this long for the rest, whose
 /// retention may have left more of it.

@@ -5,11 +5,11 @@ use std::time::Duration;
 use super::cursor::Cursor;
 use super::event::SkipReason;
 use super::given::Given;
-use crate::news::filter::Matcher;
+use crate::item::filter::Matcher;
+use crate::item::{Item, Status};
 use crate::protocol::batch::{Batch, Entry, Fate, Opened};
 use crate::protocol::record::{Record, has_expired};
 use crate::protocol::time::WallTime;
-use crate::{Item, Status};
 
 #[expect(clippy::large_enum_variant, reason = "nearly every entry is delivered")]
 pub(super) enum Verdict {

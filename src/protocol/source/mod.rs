@@ -13,8 +13,9 @@ use super::reach::LinkState;
 use super::seal::Signer;
 use super::story_order::{Place, StoryOrder};
 use super::time::{BEACON_PERIOD, Moment, Now};
-use crate::news::limits::MAX_BATCH_BYTES;
-use crate::{Priority, Reliability, SourceQos};
+use crate::item::Priority;
+use crate::item::limits::MAX_BATCH_BYTES;
+use crate::qos::policy::{Reliability, SourceQos};
 
 /// Unacked bytes in each priority: enough to fill a disk's commit, and little for gold to wait behind.
 const WINDOW_BYTES: usize = 1 << 20;

@@ -1,7 +1,9 @@
 use std::path::PathBuf;
 
 use super::{assert_refused, millis, parse, properties, secs};
-use crate::{Profiles, QosError, Reliability, Start};
+use crate::qos::error::QosError;
+use crate::qos::policy::{Reliability, Start};
+use crate::qos::profiles::Profiles;
 
 fn load(bytes: &[u8]) -> Result<Profiles, QosError> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -58,7 +60,7 @@ fn the_example_in_the_docs_means_what_they_say() {
 #[test]
 fn other_vendors_files_load_with_the_right_values() {
     let Some(samples) = std::env::var_os("REVENGE_SAMPLES") else {
-        return crate::skip::skip("REVENGE_SAMPLES");
+        return crate::testing::skip::skip("REVENGE_SAMPLES");
     };
     let folder = PathBuf::from(samples).join("qos-xml");
     for entry in std::fs::read_dir(&folder).unwrap() {
@@ -87,7 +89,7 @@ fn other_vendors_files_load_with_the_right_values() {
         (secs(5), millis(1000))
     );
     let splice = load("opensplice-default.xml").source(None, None).unwrap();
-    assert_eq!(splice, crate::SourceQos::default());
+    assert_eq!(splice, crate::qos::policy::SourceQos::default());
     assert_eq!(load("rti-ros2-topic-filter.xml").warnings().len(), 2);
 }
 
@@ -99,7 +101,7 @@ fn fuzz_profiles() {
     ];
     let samples =
         samples.map(|text| text.replace("<qos_library name=\"", "<qos_library name=\"My"));
-    crate::fuzz::fuzz(&samples.map(Vec::from), 1500, |bytes| {
+    crate::testing::fuzz::fuzz(&samples.map(Vec::from), 1500, |bytes| {
         let Ok(profiles) = super::parse(&String::from_utf8_lossy(bytes)) else {
             return false;
         };

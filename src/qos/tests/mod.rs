@@ -5,8 +5,9 @@ mod validate;
 use std::fmt::Debug;
 use std::time::Duration;
 
+use super::error::QosError;
+use super::profiles::Profiles;
 use super::xml;
-use crate::{Profiles, QosError};
 
 fn parse(text: &str) -> Result<Profiles, QosError> {
     Profiles::from_root(&xml::parse("test.xml", text)?)

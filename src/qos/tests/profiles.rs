@@ -1,7 +1,10 @@
 use serde_json::json;
 
 use super::{assert_refused, deadline, entity, library, millis, parse, properties, secs};
-use crate::{Filter, Priority, Profiles, Reliability, SinkQos, SourceQos, Start};
+use crate::item::Priority;
+use crate::item::filter::Filter;
+use crate::qos::policy::{Reliability, SinkQos, SourceQos, Start};
+use crate::qos::profiles::Profiles;
 
 fn source(policies: &str) -> SourceQos {
     let profiles = entity("writer", policies).unwrap();

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use super::{assert_refused, secs};
-use crate::{QosError, Reliability, SinkQos, SourceQos, Start};
+use crate::qos::error::QosError;
+use crate::qos::policy::{Reliability, SinkQos, SourceQos, Start};
 
 fn source(change: impl FnOnce(&mut SourceQos)) -> Result<(), QosError> {
     let mut qos = SourceQos::default();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{folder, row};
 use crate::protocol::batch::Batch;
 use crate::protocol::journal::Heads;
-use crate::protocol::replica::shelf::Write;
+use crate::protocol::replica::storage::Write;
 use crate::store::{FILE, changes, schema};
 
 #[test]

@@ -8,10 +8,10 @@ use rusqlite::Connection;
 use tempfile::TempDir;
 
 use super::{DiskEvent, FILE, Folder, Store, StoreError, back_up, schema, verify};
-use crate::Status;
+use crate::item::Status;
 use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::journal::{Heads, JournalId};
-use crate::protocol::replica::shelf::{Label, Mark, Shelf, StoryChange, Write};
+use crate::protocol::replica::storage::{Label, Mark, Shelf, StoryChange, Write};
 use crate::protocol::story::Story;
 use crate::protocol::time::WallTime;
 

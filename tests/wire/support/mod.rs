@@ -1,10 +1,10 @@
 //! Starts processes, each test in domains of its own, and waits for what they print.
 
 mod cluster;
-#[path = "../../../src/isolation.rs"]
+#[path = "../../../src/testing/isolation.rs"]
 pub mod isolation;
 mod process;
-#[path = "../../../src/skip.rs"]
+#[path = "../../../src/testing/skip.rs"]
 mod skip;
 mod traffic;
 

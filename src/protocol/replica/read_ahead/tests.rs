@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use crate::item::{Priority, Status};
 use crate::protocol::address::Address;
 use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::journal::{Heads, JournalId, Position};
@@ -11,10 +12,9 @@ use crate::protocol::machine::{Action, Outbox};
 use crate::protocol::message::{Message, Pull};
 use crate::protocol::replica::delivery::Delivery;
 use crate::protocol::replica::log::Log;
-use crate::protocol::replica::shelf::{Damage, Label, Mark, Recovered, Shelf};
+use crate::protocol::replica::storage::{Damage, Label, Mark, Recovered, Shelf};
 use crate::protocol::story::{Story, Version};
 use crate::protocol::time::{Now, WallTime};
-use crate::{Priority, Status};
 
 const NOW: Now = Now {
     steady: Duration::ZERO,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ring::signature::Ed25519KeyPair;
 
+use crate::item::{Item, Priority, Status};
 use crate::keys::source_list;
 use crate::protocol::address::Address;
 use crate::protocol::batch::Batch;
@@ -12,14 +13,14 @@ use crate::protocol::election::Algorithm;
 use crate::protocol::journal::{Heads, JournalId};
 use crate::protocol::machine::{Action, Machine};
 use crate::protocol::message::{Message, Outcome, Submit};
+use crate::protocol::publish_options::PublishOptions;
 use crate::protocol::record::Record;
 use crate::protocol::replica::log::Retention;
-use crate::protocol::replica::shelf::Write;
+use crate::protocol::replica::storage::Write;
 use crate::protocol::replica::{Config, Replica};
 use crate::protocol::seal::Signer;
 use crate::protocol::time::{Now, WallTime};
-use crate::sim::disk::Disk;
-use crate::{Item, Priority, PublishOptions, Status};
+use crate::testing::sim::disk::Disk;
 
 fn signer(seed: u8) -> Signer {
     Signer::new(Ed25519KeyPair::from_seed_unchecked(&[seed; 32]).unwrap())

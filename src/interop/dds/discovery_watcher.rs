@@ -1,0 +1,72 @@
+//! Follows a hub from one participant to the next, and watches who comes to its plain topics.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::sleep;
+
+use super::rotating_writer::MATCHING;
+use super::{Census, Domain};
+use crate::transport::dds::Hub;
+use crate::transport::dds::recovery::guarded::Guarded;
+
+/// Endpoints come in bursts.
+const BURST: Duration = Duration::from_millis(20);
+
+pub(crate) struct Lookout {
+    hub: Hub,
+    participant: watch::Receiver<Option<Guarded>>,
+}
+
+impl Lookout {
+    pub(crate) fn new(hub: &Hub) -> Self {
+        Self {
+            participant: hub.participant(),
+            hub: hub.clone(),
+        }
+    }
+
+    /// `None` between two participants.
+    pub(crate) fn domain(&mut self) -> Option<Domain> {
+        (self.participant.borrow_and_update().clone()).map(Domain::new)
+    }
+
+    /// Takes a census whenever discovery has news, until the participant is replaced.
+    pub(crate) async fn watch(&mut self, domain: Option<&Domain>, mut tell: impl FnMut(Census)) {
+        let fast_dds_came = Notify::new();
+        let counting = async {
+            let mut last = Census::default();
+            loop {
+                let census = domain.map(Domain::census).unwrap_or_default();
+                if let Some(reason) = census.replace_reason(&last) {
+                    reason.log(format_args!("the endpoints for other vendors"));
+                    fast_dds_came.notify_one();
+                }
+                last.clone_from(&census);
+                tell(census);
+                self.hub.discovery().await;
+                sleep(BURST).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            Ok(()) = self.participant.changed() => {}
+            never = counting => never,
+            never = renew_after(&fast_dds_came, domain) => match never {},
+        }
+    }
+}
+
+/// Fast DDS sorts the announcements of different participants by their timestamps, and those of
+/// rustdds have none. If one overtakes the rest while a program starts, the program may acknowledge
+/// the rest and never read them. Later ones are safe, so once it has caught up it gets new ones.
+async fn renew_after(fast_dds_came: &Notify, domain: Option<&Domain>) -> Infallible {
+    loop {
+        fast_dds_came.notified().await;
+        sleep(MATCHING).await;
+        if let Some(domain) = domain {
+            domain.renew_endpoints();
+        }
+    }
+}

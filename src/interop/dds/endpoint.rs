@@ -1,0 +1,123 @@
+//! Makes the endpoints of the plain topics.
+
+use std::marker::PhantomData;
+
+use rustdds::dds::CreateResult;
+use rustdds::{DomainParticipant, QosPolicies, Timestamp, TopicKind};
+use serde::Serialize;
+use tokio::sync::watch;
+
+use super::reader::{DataReader, Reader};
+use super::rotating_writer::{Outlet, Press};
+use super::{Census, Topic, qos};
+use crate::protocol::codec;
+use crate::transport::dds::participant::DataWriter;
+use crate::transport::dds::recovery::guarded::Guarded;
+
+/// How far a writer of news may run ahead of our thread. rustdds keeps this many, read or not.
+const NEWS_DEPTH: i32 = 4096;
+const REQUEST_DEPTH: i32 = 256;
+/// More than an outlet ever gives one writer, so that no write finds it full.
+const WINDOW: i32 = 1 << 16;
+
+/// A hub's participant. Dropping it, or what is made from it, may block.
+#[derive(Clone)]
+pub(crate) struct Domain {
+    pub(super) participant: Guarded,
+    pub(super) renewals: watch::Sender<()>,
+}
+
+impl Domain {
+    pub(super) fn new(participant: Guarded) -> Self {
+        Self {
+            participant,
+            renewals: watch::Sender::default(),
+        }
+    }
+
+    /// Empty if the participant is stuck, and so about to be replaced.
+    pub(crate) fn census(&self) -> Census {
+        let census = self.participant.call(|dds| Ok(Census::take(dds)));
+        census.unwrap_or_default()
+    }
+
+    /// Has each reader and outlet hand over to a new endpoint, which is announced afresh.
+    pub(super) fn renew_endpoints(&self) {
+        self.renewals.send_replace(());
+    }
+
+    /// One that is not reliable matches writers of both kinds.
+    pub(crate) fn reader<T>(&self, topic: Topic, reliable: bool) -> Result<Reader<T>, String> {
+        Reader::open(self, topic, reliable)
+    }
+
+    pub(crate) async fn outlet<T: Serialize + Clone>(
+        &self,
+        topic: Topic,
+    ) -> Result<Outlet<impl Press<Sample = T> + use<T>>, String> {
+        let press = Writers {
+            domain: self.clone(),
+            topic,
+            sample: PhantomData,
+        };
+        Outlet::open(press, topic.names().0, self.renewals.subscribe()).await
+    }
+
+    pub(super) fn dds_reader(&self, topic: Topic, reliable: bool) -> Result<DataReader, String> {
+        self.participant.call(move |dds| {
+            let (subscriber, qos) = (
+                dds.create_subscriber(&QosPolicies::qos_none())?,
+                qos(reliable, depth(topic)),
+            );
+            subscriber.create_simple_datareader_no_key(&create_topic(dds, topic)?, Some(qos))
+        })
+    }
+
+    fn dds_writer(&self, topic: Topic) -> Result<DataWriter, String> {
+        self.participant.call(move |dds| {
+            let publisher = dds.create_publisher(&QosPolicies::qos_none())?;
+            publisher.create_datawriter_no_key(&create_topic(dds, topic)?, Some(qos(true, WINDOW)))
+        })
+    }
+}
+
+fn create_topic(dds: &DomainParticipant, topic: Topic) -> CreateResult<rustdds::Topic> {
+    let ((name, type_name), qos) = (topic.names(), qos(false, depth(topic)));
+    dds.create_topic(name.into(), type_name.into(), &qos, TopicKind::NoKey)
+}
+
+fn depth(topic: Topic) -> i32 {
+    match topic {
+        Topic::In | Topic::Acks => NEWS_DEPTH,
+        _ => REQUEST_DEPTH,
+    }
+}
+
+struct Writers<T> {
+    domain: Domain,
+    topic: Topic,
+    sample: PhantomData<T>,
+}
+
+impl<T: Serialize + Clone> Press for Writers<T> {
+    type Sample = T;
+    type Writer = DataWriter;
+
+    async fn open(&self) -> Result<DataWriter, String> {
+        self.domain.dds_writer(self.topic)
+    }
+
+    async fn write(writer: &DataWriter, sample: T) -> Result<(), String> {
+        let bytes = codec::encode(&sample, 256);
+        let written = writer.write(bytes.into(), Some(Timestamp::now()));
+        written.map_err(|error| error.to_string())
+    }
+
+    async fn flush(writer: &DataWriter) {
+        writer.async_wait_for_acknowledgments().await.ok();
+    }
+
+    async fn close(&self, _: DataWriter) -> Result<(), String> {
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! A sink's content filter, and how items are matched against it.
+
+use super::{Item, Priority};
+
+/// A content filter. An item must pass every part; an empty part passes everything.
+/// Text is compared without regard to case.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Filter {
+    /// Any of these topics, or one below it: `sport` includes `sport/tennis`.
+    pub topics: Vec<String>,
+    /// Any of these sources.
+    pub sources: Vec<String>,
+    /// All of these words, in the headline.
+    pub words: Vec<String>,
+    /// This priority or a higher one.
+    pub min_priority: Priority,
+    /// This much trust or more.
+    pub min_trust: u8,
+}
+
+/// A [`Filter`] with its text folded to lower case once.
+#[derive(Clone, Debug)]
+pub(crate) struct Matcher(Filter);
+
+impl Matcher {
+    pub(crate) fn new(filter: &Filter) -> Self {
+        let fold = |terms: &[String]| terms.iter().map(|t| t.trim().to_lowercase()).collect();
+        Self(Filter {
+            topics: filter.topics.iter().map(|topic| fold_path(topic)).collect(),
+            sources: fold(&filter.sources),
+            words: fold(&filter.words),
+            ..*filter
+        })
+    }
+
+    pub(crate) fn passes_everything(&self) -> bool {
+        self.0 == Filter::default()
+    }
+
+    /// A correction follows its story, so the topics of earlier versions count too.
+    pub(crate) fn passes(&self, item: &Item, former_topics: &[String]) -> bool {
+        item.priority >= self.0.min_priority
+            && item.trust >= self.0.min_trust
+            && self.passes_topics(item.topics.iter().chain(former_topics))
+            && self.passes_source(&item.source)
+            && self.passes_headline(&item.headline)
+    }
+
+    fn passes_topics<'a>(&self, mut topics: impl Iterator<Item = &'a String>) -> bool {
+        let wanted = &self.0.topics;
+        wanted.is_empty()
+            || wanted.iter().any(String::is_empty)
+            || topics.any(|topic| {
+                let topic = fold_path(topic);
+                wanted.iter().any(|parent| is_within(&topic, parent))
+            })
+    }
+
+    fn passes_source(&self, source: &str) -> bool {
+        self.0.sources.is_empty() || self.0.sources.contains(&source.trim().to_lowercase())
+    }
+
+    fn passes_headline(&self, headline: &str) -> bool {
+        self.0.words.is_empty() || {
+            let headline = headline.to_lowercase();
+            self.0.words.iter().all(|word| has_word(&headline, word))
+        }
+    }
+}
+
+fn fold_path(topic: &str) -> String {
+    topic.trim().trim_matches('/').to_lowercase()
+}
+
+fn is_within(topic: &str, parent: &str) -> bool {
+    topic
+        .strip_prefix(parent)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Scripts without letter case often write no spaces, so there any occurrence counts.
+fn has_word(text: &str, word: &str) -> bool {
+    let joins = |c: Option<char>| c.is_some_and(|c| c.is_lowercase() || c.is_numeric());
+    text.match_indices(word).any(|(at, _)| {
+        let glued_before = joins(text[..at].chars().next_back()) && joins(word.chars().next());
+        let glued_after =
+            joins(text[at + word.len()..].chars().next()) && joins(word.chars().next_back());
+        !glued_before && !glued_after
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::item::Priority;
+
+    fn passes(change: impl FnOnce(&mut Filter), item: &Item) -> bool {
+        let mut filter = Filter::default();
+        change(&mut filter);
+        Matcher::new(&filter).passes(item, &[])
+    }
+
+    #[test]
+    fn a_topic_includes_those_below_it() {
+        let item = Item::new("x").with_topic("Sport/Tennis");
+        for (topic, wanted) in [
+            ("sport", true),
+            ("SPORT/tennis/", true),
+            ("/", true),
+            ("spo", false),
+            ("tennis", false),
+            ("sport/tennis/men", false),
+        ] {
+            let got = passes(|f| f.topics = vec![topic.into()], &item);
+            assert_eq!(got, wanted, "{topic}");
+        }
+    }
+
+    #[test]
+    fn words_match_whole_and_all() {
+        let item = Item::new("Öl price rises; 東京で地震");
+        for (words, wanted) in [
+            (&["öl", "PRICE"][..], true),
+            (&["price rises"], true),
+            (&["地震"], true),
+            (&["rice"], false),
+            (&["price", "falls"], false),
+        ] {
+            let words = words.iter().map(|w| w.to_string()).collect();
+            assert_eq!(passes(|f| f.words = words, &item), wanted);
+        }
+    }
+
+    #[test]
+    fn source_priority_and_trust_must_all_fit() {
+        let mut item = Item::new("x");
+        item.source = "Desk".into();
+        assert!(passes(|f| f.sources = vec!["desk".into()], &item));
+        assert!(passes(|f| f.min_trust = 50, &item));
+        assert!(!passes(|f| f.sources = vec!["other".into()], &item));
+        assert!(!passes(|f| f.min_trust = 51, &item));
+        assert!(!passes(|f| f.min_priority = Priority::Gold, &item));
+    }
+
+    proptest! {
+        #[test]
+        fn an_item_passes_its_own_topic_and_word(text in "\\PC{0,20}", child in "[a-z]{1,5}") {
+            let item = Item::new(format!("a {text} b")).with_topic(format!("x{text}x/{child}"));
+            let own = |f: &mut Filter| {
+                f.topics = vec![format!("x{text}x")];
+                f.words = vec![text.clone()];
+            };
+            prop_assert!(passes(own, &item));
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! A domain's state and history, as its beacons tell them.
+
+pub(crate) mod history;
+pub(crate) mod observer;
+pub(crate) mod view;

@@ -1,0 +1,108 @@
+//! The state of the sites: for health checks, for scripts and for the dashboard.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Role, Subject};
+use crate::clock;
+use crate::monitor::history::Chronicle;
+use crate::monitor::observer::Observer;
+use crate::monitor::view::{Snapshot, Status};
+use crate::runtime::site::Site;
+use crate::sys::terminal::printable;
+
+/// For each partition. The dashboard counts the rest.
+const SINKS_SHOWN: usize = 8;
+
+pub(super) struct Overview {
+    pub(super) role: Role,
+    near: Site,
+    /// With their names.
+    pub(super) sites: Vec<(String, Observer<Chronicle>)>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Statuses {
+    #[serde(flatten)]
+    near: Status,
+    /// The other side of a relay, or the demo's second domain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    far: Option<Snapshot>,
+}
+
+impl Overview {
+    pub(super) fn new(Subject { role, sites }: Subject) -> Self {
+        let near = sites[0].clone();
+        let sites = sites
+            .iter()
+            .map(|site| (site.name(), Observer::chronicle(site)))
+            .collect();
+        Self { role, near, sites }
+    }
+
+    pub(super) fn status(&self) -> Statuses {
+        let mut states = self.sites.iter().map(|(_, observer)| observer.present());
+        let (domain, state) = (self.near.domain(), states.next().unwrap_or_default());
+        Statuses {
+            near: Status { domain, state },
+            far: states.next(),
+        }
+    }
+
+    /// Why this process cannot do its job, if it cannot.
+    pub(super) fn ailment(&self) -> Option<String> {
+        let (name, observer) = self
+            .sites
+            .iter()
+            .find(|(_, observer)| !self.is_well(observer))?;
+        let what = match self.role {
+            Role::Replica(id) => format!("replica {id} takes no writes"),
+            Role::Relay | Role::Demo(_) => format!("no replica of {name} takes writes"),
+        };
+        let words = [vec![what], observer.present().troubles].concat();
+        Some(printable(&words.join("; ")).into_owned())
+    }
+
+    fn is_well(&self, observer: &Observer<Chronicle>) -> bool {
+        let Role::Replica(id) = self.role else {
+            return observer.present().is_writable();
+        };
+        let chronicle = observer.lock();
+        let beacon = chronicle.survey.beacon(clock::now(), id);
+        beacon.is_some_and(|beacon| beacon.serving && beacon.writable)
+    }
+
+    /// Its shape is the page's own affair, and may change with any release.
+    pub(super) fn dashboard(&self) -> Value {
+        let (title, demo) = match &self.role {
+            Role::Replica(id) => (format!("replica {id} of {}", self.near.name()), None),
+            Role::Relay => ("relay".to_owned(), None),
+            Role::Demo(controls) => ("demo".to_owned(), Some(controls.state())),
+        };
+        let sites = self
+            .sites
+            .iter()
+            .map(|(name, observer)| site(name, &observer.lock()));
+        json!({ "title": title, "demo": demo, "sites": Vec::from_iter(sites) })
+    }
+}
+
+fn site(name: &str, chronicle: &Chronicle) -> Value {
+    let state = chronicle.survey.snapshot(clock::now());
+    let partitions = state.replicas.iter().map(|replica| {
+        let sinks = chronicle
+            .audience
+            .sinks()
+            .filter(|sink| sink.replica == replica.id);
+        let mut sinks = Vec::from_iter(sinks);
+        sinks.sort_by_key(|sink| &sink.name);
+        json!({ "count": sinks.len(), "sinks": sinks[..sinks.len().min(SINKS_SHOWN)] })
+    });
+    json!({
+        "name": name,
+        "partitions": Vec::from_iter(partitions),
+        "state": state,
+        "samples": chronicle.samples,
+        "timeline": chronicle.timeline.latest,
+    })
+}

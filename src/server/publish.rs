@@ -1,0 +1,227 @@
+//! `POST /api/news`: reads what `revenge pub` reads, and answers after the acks.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use axum::body::{Body, HttpBody};
+use futures::stream::{self, BoxStream, StreamExt};
+use http_body_util::BodyExt;
+use hyper::StatusCode;
+use hyper::header::CONTENT_ENCODING;
+use hyper::http::request::Parts;
+use serde::Serialize;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::listener::Pulse;
+use super::reply::{self, Refusal, Reply};
+use super::trimmer::Trimmer;
+use crate::client::Client;
+use crate::client::source::{Ack, Source};
+use crate::error::Error;
+use crate::formats::input::{self, Entry, MAX_DOCUMENT_BYTES, Place};
+use crate::item::limits::MAX_ITEM_BYTES;
+
+/// The items and their acks are held until the answer.
+const MAX_ITEMS: usize = 100_000;
+/// For all the bodies in hand together.
+const ROOM_BYTES: usize = 2 * MAX_DOCUMENT_BYTES;
+/// For the items of all those bodies in memory, and so for those of one. The most items that
+/// fit a body take about twice its size.
+const ITEM_ROOM_BYTES: usize = 3 * MAX_DOCUMENT_BYTES;
+/// Parsing takes a few times the size of an entry, whatever comes of it.
+const MAX_PARSERS: usize = 4;
+/// Enough unacked items to fill the source's batches.
+const WINDOW: usize = 4096;
+
+pub(super) struct Desk {
+    client: Client,
+    room: Arc<Semaphore>,
+    item_room: Arc<Semaphore>,
+    parsers: Arc<Semaphore>,
+    trimmer: Trimmer,
+    pub(super) acked: AtomicU64,
+}
+
+#[derive(Default, Serialize)]
+struct Answer {
+    /// In the order of the body.
+    acks: Vec<Ack>,
+    refused: Vec<String>,
+    /// Items that have neither an ack nor a refusal.
+    unacked: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+impl Desk {
+    pub(super) fn new(client: Client, trimmer: Trimmer) -> Self {
+        Self {
+            client,
+            room: Arc::new(Semaphore::new(ROOM_BYTES)),
+            item_room: Arc::new(Semaphore::new(ITEM_ROOM_BYTES)),
+            parsers: Arc::new(Semaphore::new(MAX_PARSERS)),
+            trimmer,
+            acked: AtomicU64::new(0),
+        }
+    }
+
+    pub(super) async fn publish(
+        &self,
+        head: &Parts,
+        body: Body,
+        pulse: &Pulse,
+    ) -> Result<Reply, Refusal> {
+        if head.uri.query().is_some_and(|query| !query.is_empty()) {
+            return Err(Refusal::bad_request(
+                "POST takes no parameters; put the fields in the items",
+            ));
+        }
+        if head
+            .headers
+            .get(CONTENT_ENCODING)
+            .is_some_and(|coding| coding != "identity")
+        {
+            return Err(Refusal::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "send the body uncompressed",
+            ));
+        }
+        let (bytes, room) = self.receive(body, pulse).await?;
+        let _trim = (bytes.len() > MAX_ITEM_BYTES).then(|| self.trimmer.on_drop());
+        let parser = Arc::clone(&self.parsers).acquire_owned().await;
+        let item_room = Arc::clone(&self.item_room);
+        let parsing = tokio::task::spawn_blocking(move || {
+            // Parsing goes on if the client leaves, so it keeps these itself.
+            let _held = (room, parser);
+            parse(&bytes, &item_room)
+        });
+        let (entries, _item_room) = parsing.await.map_err(Refusal::unavailable)??;
+
+        let mut answer = Answer {
+            unacked: entries.len(),
+            ..Answer::default()
+        };
+        let mut outcomes = send_all(self.client.default_source().clone(), entries);
+        let mut status = StatusCode::OK;
+        while let Some((place, outcome)) = outcomes.next().await {
+            pulse.beat();
+            match outcome {
+                Ok(ack) => answer.acks.push(ack),
+                Err(Error::Rejected(cause)) => {
+                    status = StatusCode::UNPROCESSABLE_ENTITY;
+                    answer.refused.push(format!("{place}: {cause}"));
+                    answer.error = Some("not every item was accepted".to_owned());
+                }
+                Err(error) => {
+                    status = match error {
+                        Error::OutcomeUnknown(_) => StatusCode::GATEWAY_TIMEOUT,
+                        _ => StatusCode::SERVICE_UNAVAILABLE,
+                    };
+                    answer.error = Some(error.to_string());
+                    break;
+                }
+            }
+            answer.unacked -= 1;
+        }
+        self.acked
+            .fetch_add(answer.acks.len() as u64, Ordering::Relaxed);
+        Ok(reply::json(status, &answer))
+    }
+
+    async fn receive(
+        &self,
+        mut body: Body,
+        pulse: &Pulse,
+    ) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refusal> {
+        let (mut bytes, mut room) = (Vec::new(), take(&self.room, 0)?);
+        loop {
+            if body.size_hint().lower().saturating_add(bytes.len() as u64)
+                > MAX_DOCUMENT_BYTES as u64
+            {
+                return Err(too_large(format!("{} MiB", MAX_DOCUMENT_BYTES >> 20)));
+            }
+            let Some(frame) = body.frame().await else {
+                return Ok((bytes, room));
+            };
+            let data = frame
+                .map_err(Refusal::bad_request)?
+                .into_data()
+                .unwrap_or_default();
+            room.merge(take(&self.room, data.len())?);
+            bytes.extend_from_slice(&data);
+            pulse.beat();
+        }
+    }
+}
+
+/// Sends in order, without waiting for each ack.
+fn send_all(
+    source: Source,
+    entries: Vec<Entry>,
+) -> BoxStream<'static, (Place, Result<Ack, Error>)> {
+    let sent = stream::iter(entries).then(
+        move |Entry {
+                  item,
+                  place,
+                  options,
+                  ..
+              }| {
+            let source = source.clone();
+            async move { (place, source.send_with(item, options).await) }
+        },
+    );
+    let acked = sent.map(|(place, sent)| async move { (place, async { sent?.await }.await) });
+    acked.buffered(WINDOW).boxed()
+}
+
+/// All is read before any is sent, so a malformed body publishes nothing.
+fn parse(
+    bytes: &[u8],
+    room: &Arc<Semaphore>,
+) -> Result<(Vec<Entry>, OwnedSemaphorePermit), Refusal> {
+    let (mut entries, mut taken, mut refusal) = (Vec::new(), take(room, 0)?, None);
+    let mut keep = |mut entry: Entry| {
+        // Only a follower needs them.
+        entry.other_ids = Vec::new();
+        let weight = entry.item.weight() + entry.options.former_id.as_ref().map_or(0, String::len);
+        if entries.len() == MAX_ITEMS {
+            return Err(too_large(format!("{MAX_ITEMS} items")));
+        }
+        if taken.num_permits() + weight > ITEM_ROOM_BYTES {
+            return Err(too_large(format!(
+                "{} MiB of items in memory",
+                ITEM_ROOM_BYTES >> 20
+            )));
+        }
+        taken.merge(take(room, weight)?);
+        entries.push(entry);
+        Ok(())
+    };
+    let read = input::read("the body", bytes, |entry| {
+        refusal = keep(entry).err();
+        match refusal {
+            Some(_) => ControlFlow::Break(()),
+            None => ControlFlow::Continue(()),
+        }
+    });
+    match (read, refusal) {
+        (_, Some(refusal)) => Err(refusal),
+        (Err(error), _) if error.expands => Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, error)),
+        (Err(error), _) => Err(Refusal::bad_request(error)),
+        _ if entries.is_empty() => Err(Refusal::bad_request(
+            r#"the body holds no items; the simplest is {"headline": "Hello"}"#,
+        )),
+        _ => Ok((entries, taken)),
+    }
+}
+
+fn take(room: &Arc<Semaphore>, bytes: usize) -> Result<OwnedSemaphorePermit, Refusal> {
+    let taken = Arc::clone(room).try_acquire_many_owned(bytes as u32);
+    taken.map_err(|_| Refusal::unavailable("too much is being posted at once; try again"))
+}
+
+fn too_large(limit: String) -> Refusal {
+    let cause = format!("the body is over the limit of {limit}; post it in parts");
+    Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, cause)
+}

@@ -1,0 +1,230 @@
+//! A disk in memory that loses what was not synced.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+
+use super::acks::Content;
+use crate::item::Status;
+use crate::protocol::batch::{Batch, Fate, Sifted};
+use crate::protocol::journal::{Heads, Position};
+use crate::protocol::replica::index::{Index, Segment};
+use crate::protocol::replica::log::Log;
+use crate::protocol::replica::storage::{
+    Damage, Label, Mark, Recovered, Shelf, StoryChange, Synced, Write,
+};
+use crate::protocol::story::{Story, Version};
+use crate::protocol::time::WallTime;
+
+/// So that a short run fills several.
+const SEGMENT_ITEMS: usize = 100;
+
+#[derive(Clone, Default)]
+pub(crate) struct Platter {
+    pub(super) rows: BTreeMap<u64, (Label, Arc<Batch>)>,
+    index: BTreeMap<Position, u64>,
+    /// By key, each with its change.
+    pub(super) stories: BTreeMap<u64, (u64, Arc<Story>)>,
+    /// By key and row.
+    versions: BTreeMap<(u64, u64), Version>,
+    segments: BTreeMap<u64, Arc<Segment>>,
+    pub(super) lacks_stories: bool,
+    pub(super) floors: Heads,
+    pub(super) heads: Heads,
+    trimmed: Mark,
+    end: Mark,
+    clock: Option<WallTime>,
+}
+
+#[derive(Default)]
+pub(crate) struct Disk {
+    pub(super) platter: Arc<Mutex<Platter>>,
+    pub(crate) unsynced: Vec<Write>,
+    synced: Synced,
+    /// All that was ever synced in this store, and in each that was wiped before it.
+    pub(super) held: BTreeSet<Content>,
+    pub(super) wiped: Vec<BTreeSet<Content>>,
+    pub(super) full: bool,
+}
+
+impl Platter {
+    fn apply(&mut self, write: &Write) {
+        match write {
+            Write::Row(label, batch, _) => {
+                assert_eq!(label.mark.row, self.end.row + 1);
+                assert_eq!(batch.first, self.heads.get(batch.journal) + 1);
+                (self.end, self.clock) = (label.mark, Some(label.kept_at));
+                self.lacks_stories |= batch.lost;
+                self.heads.raise(batch.journal, batch.last);
+                self.index.insert(batch.end(), label.mark.row);
+                self.rows
+                    .insert(label.mark.row, (*label, Arc::clone(batch)));
+            }
+            Write::Trim(mark, floors) => {
+                self.rows.retain(|&row, _| row > mark.row);
+                self.index.retain(|_, &mut row| row > mark.row);
+                self.versions.retain(|&(_, row), _| row > mark.row);
+                self.segments.retain(|&row, _| row > mark.row);
+                self.floors.merge(floors);
+                self.trimmed = *mark;
+            }
+            Write::Segment(segment) => drop(
+                self.segments
+                    .insert(segment.header.last_row, Arc::clone(segment)),
+            ),
+            Write::Clock(reading) => self.clock = Some(*reading),
+            Write::StoriesComplete => self.lacks_stories = false,
+            Write::Stories(_) => {}
+        }
+        write
+            .changes()
+            .iter()
+            .for_each(|change| self.change_story(change));
+    }
+
+    fn change_story(
+        &mut self,
+        StoryChange {
+            change,
+            story,
+            versions,
+        }: &StoryChange,
+    ) {
+        let key = story.key;
+        self.stories.insert(key, (*change, Arc::clone(story)));
+        self.versions
+            .extend(versions.iter().map(|&(row, version)| ((key, row), version)));
+        let erased = self
+            .versions
+            .range((key, 0)..=(key, u64::MAX))
+            .filter(|_| story.is_canceled());
+        for ((_, row), _) in erased {
+            let batch = &mut self.rows.get_mut(row).unwrap().1;
+            let sifted = batch.sift(|entry, _| {
+                Ok::<_, Damage>(
+                    match entry.story == key && entry.status != Status::Canceled {
+                        true => Sifted::Replaced(Fate::Withdrawn, Vec::new()),
+                        false => Sifted::Kept,
+                    },
+                )
+            });
+            *batch = sifted.unwrap();
+        }
+    }
+}
+
+impl Disk {
+    /// Syncs the first `count` writes.
+    pub(crate) fn sync(&mut self, count: usize) -> Synced {
+        let mut platter = self.platter.lock().unwrap();
+        for write in self.unsynced.drain(..count) {
+            platter.apply(&write);
+            self.synced.add(&write);
+            if let Write::Row(_, batch, _) = write {
+                self.held.extend(
+                    batch
+                        .entries
+                        .iter()
+                        .map(|entry| (entry.story, entry.digest)),
+                );
+            }
+        }
+        self.synced
+    }
+
+    pub(super) fn wipe(&mut self) {
+        self.platter = Arc::default();
+        self.wiped.push(std::mem::take(&mut self.held));
+    }
+
+    pub(super) fn contents_through(&self, row: u64) -> Vec<Content> {
+        let platter = self.platter.lock().unwrap();
+        let entries = platter
+            .rows
+            .range(..=row)
+            .flat_map(|(_, (_, batch))| &batch.entries);
+        entries.map(|entry| (entry.story, entry.digest)).collect()
+    }
+
+    pub(crate) fn open(&mut self) -> Log {
+        self.synced = Synced::default();
+        let platter = self.platter.lock().unwrap();
+        let mut recovered = Recovered {
+            heads: platter.heads.clone(),
+            floors: platter.floors.clone(),
+            trimmed: platter.trimmed,
+            end: platter.end,
+            clock: platter.clock,
+            lacks_stories: platter.lacks_stories,
+            ..Recovered::default()
+        };
+        let (stories, segments) = (&mut recovered.stories, platter.segments.values());
+        let headers = segments.map(|segment| segment.header.clone()).collect();
+        stories.index = Index::new(SEGMENT_ITEMS, headers, platter.trimmed.row);
+        for (&row, (_, batch)) in platter.rows.range(stories.index.base_row() + 1..) {
+            stories.index.add_row(row, &batch.entries);
+        }
+        for (change, story) in platter.stories.values() {
+            stories.recover(*change, story);
+        }
+        Log::new(Box::new(Arc::clone(&self.platter)), recovered)
+    }
+}
+
+impl Shelf for Arc<Mutex<Platter>> {
+    fn find(&self, position: Position) -> Result<Option<Label>, Damage> {
+        let platter = self.lock().unwrap();
+        Ok(platter
+            .index
+            .range(position..)
+            .next()
+            .map(|(_, row)| platter.rows[row].0))
+    }
+
+    fn load(&self, row: u64) -> Result<Arc<Batch>, Damage> {
+        Ok(Arc::clone(&self.lock().unwrap().rows[&row].1))
+    }
+
+    fn labels_after(&self, row: u64, limit: usize) -> Result<Vec<Label>, Damage> {
+        let platter = self.lock().unwrap();
+        Ok(platter
+            .rows
+            .range(row + 1..)
+            .take(limit)
+            .map(|(_, row)| row.0)
+            .collect())
+    }
+
+    fn story(&self, key: u64) -> Result<Option<Story>, Damage> {
+        Ok(self
+            .lock()
+            .unwrap()
+            .stories
+            .get(&key)
+            .map(|(_, story)| Story::clone(story)))
+    }
+
+    fn story_after(&self, change: u64) -> Result<Option<(u64, Story)>, Damage> {
+        let platter = self.lock().unwrap();
+        let later = platter.stories.values().filter(|(own, _)| *own > change);
+        Ok(later
+            .min_by_key(|(own, _)| own)
+            .map(|(own, story)| (*own, Story::clone(story))))
+    }
+
+    fn versions(&self, key: u64, digest: Option<u64>) -> Result<Vec<Version>, Damage> {
+        let platter = self.lock().unwrap();
+        let versions = platter
+            .versions
+            .range((key, 0)..=(key, u64::MAX))
+            .map(|(_, version)| *version);
+        Ok(versions
+            .filter(|version| digest.is_none_or(|digest| version.digest == digest))
+            .collect())
+    }
+
+    fn index_block(&self, segment: u64, block: u32) -> Result<Vec<u64>, Damage> {
+        Ok(self.lock().unwrap().segments[&segment]
+            .block(block)
+            .to_vec())
+    }
+}

@@ -1,0 +1,27 @@
+//! Runs the production state machines in a seeded world with a faulty network and faulty disks.
+//!
+//! `REVENGE_SEEDS=0..20000 cargo test --release --lib sim::campaign` runs more seeds, and
+//! `REVENGE_SEEDS=17` replays one.
+
+mod acks;
+mod campaign;
+pub(crate) mod disk;
+mod elections;
+mod engine;
+mod hard_cases;
+mod history;
+mod interop;
+mod interop_cases;
+mod node;
+mod nonsense;
+mod policies;
+mod retention;
+mod stories;
+mod story_cases;
+mod world;
+
+use std::time::Duration;
+
+const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}

@@ -1,0 +1,141 @@
+//! One simulated process: what survives its death, and the machine that does not.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::disk::Disk;
+use super::interop::Gateway;
+use crate::protocol::address::{Address, Channel};
+use crate::protocol::machine::{Machine, Side};
+use crate::protocol::relay::Relay;
+use crate::protocol::replica::{Config, Replica};
+use crate::protocol::sink::Sink;
+use crate::protocol::sink::cursor::Cursor;
+use crate::protocol::source::Source;
+use crate::protocol::time::{Moment, Now, WallTime};
+use crate::qos::policy::{SinkQos, SourceQos};
+
+pub(super) type NodeId = usize;
+pub(super) type DomainId = usize;
+
+pub(super) enum Role {
+    Replica(Config),
+    Source(SourceQos),
+    /// With its cursor file.
+    Sink(SinkQos, Option<Box<Cursor>>),
+    Relay,
+}
+
+pub(super) enum Running {
+    Replica(Box<Replica>),
+    /// A ticket is the item's index in the history.
+    Source(Box<Source<usize>>),
+    Sink(Box<Sink>),
+    Relay(Box<Relay>),
+}
+
+pub(super) struct Node {
+    pub(super) role: Role,
+    pub(super) domains: Vec<DomainId>,
+    pub(super) disk: Disk,
+    pub(super) skew_ms: i64,
+    /// For a sink: its application takes events.
+    pub(super) reads: bool,
+    /// For a replica: it does not belong in its domain, and may halt.
+    pub(super) stray: bool,
+    pub(super) running: Option<Running>,
+    pub(super) gateway: Gateway,
+    /// Counts starts, so that what was meant for an earlier run is dropped.
+    pub(super) run: u64,
+    pub(super) address: Address,
+    pub(super) listening: BTreeSet<(Side, Channel)>,
+    pub(super) paused_until: Moment,
+    pub(super) wake_at: Option<Moment>,
+    pub(super) syncing: bool,
+}
+
+impl Node {
+    pub(super) fn new(role: Role, domains: &[DomainId]) -> Self {
+        Self {
+            role,
+            domains: domains.to_vec(),
+            disk: Disk::default(),
+            skew_ms: 0,
+            reads: true,
+            stray: false,
+            running: None,
+            gateway: Gateway::default(),
+            run: 0,
+            address: Address(0),
+            listening: BTreeSet::new(),
+            paused_until: Moment::ZERO,
+            wake_at: None,
+            syncing: false,
+        }
+    }
+
+    pub(super) fn now(&self, steady: Moment) -> Now {
+        let wall = WallTime(1_800_000_000_000 + self.skew_ms).plus(steady);
+        Now { steady, wall }
+    }
+
+    pub(super) fn start(&mut self, steady: Moment, mut rng: fastrand::Rng) {
+        let now = self.now(steady);
+        let names: Vec<_> = self.domains.iter().map(|d| format!("domain {d}")).collect();
+        self.run += 1;
+        self.address = Address(rng.u64(1 << 32..));
+        (self.paused_until, self.wake_at, self.syncing) = (steady, None, false);
+        self.listening.clear();
+        self.gateway = Gateway::default();
+        self.running = Some(match &self.role {
+            Role::Replica(config) => {
+                self.address = Address::replica(config.id);
+                Running::Replica(Box::new(Replica::new(
+                    now,
+                    config.clone(),
+                    self.disk.open(),
+                    rng,
+                )))
+            }
+            Role::Source(qos) => Running::Source(Box::new(Source::new(
+                now,
+                qos.clone(),
+                Duration::from_secs(3600),
+                rng,
+            ))),
+            Role::Sink(qos, cursor) => {
+                let cursor = cursor.as_deref().cloned();
+                Running::Sink(Box::new(Sink::new(
+                    now,
+                    "sink".into(),
+                    names,
+                    qos,
+                    cursor,
+                    rng,
+                )))
+            }
+            Role::Relay => {
+                Running::Relay(Box::new(Relay::new(now, names.try_into().unwrap(), rng)))
+            }
+        });
+    }
+
+    pub(super) fn machine(&mut self) -> Option<&mut dyn Machine> {
+        Some(match self.running.as_mut()? {
+            Running::Replica(replica) => &mut **replica,
+            Running::Source(source) => &mut **source,
+            Running::Sink(sink) => &mut **sink,
+            Running::Relay(relay) => &mut **relay,
+        })
+    }
+
+    /// The side on which it would hear this.
+    pub(super) fn hears(&self, domain: DomainId, channel: Channel) -> Option<Side> {
+        let side = self.domains.iter().position(|&own| own == domain)?;
+        let hears = match channel {
+            Channel::Direct(to) => to == self.address,
+            _ => self.listening.contains(&(side, channel)),
+        };
+        (hears && self.running.is_some()).then_some(side)
+    }
+}

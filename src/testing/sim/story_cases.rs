@@ -1,0 +1,233 @@
+//! Stories under the faults that random seeds seldom line up.
+
+use super::ms;
+use super::node::{NodeId, Role};
+use super::world::{KEEP_ALL, World};
+use crate::item::{Item, Priority, Status};
+use crate::protocol::election::Algorithm;
+use crate::protocol::message::Outcome;
+use crate::protocol::publish_options::PublishOptions;
+use crate::protocol::replica::log::Retention;
+use crate::protocol::source::Settled;
+use crate::qos::policy::{SinkQos, Start};
+
+fn story(headline: &str) -> Item {
+    Item::new(headline).with_id("id")
+}
+
+fn hold() -> Item {
+    Item {
+        status: Status::Withheld,
+        ..story("hold")
+    }
+}
+
+fn outcome(world: &mut World, source: NodeId, item: Item, options: PublishOptions) -> Outcome {
+    let ticket = world.publish_with(source, item, &options);
+    world.await_ack(ticket);
+    match world.history.outcome(ticket) {
+        Some(Settled::Answered(outcome)) => outcome.clone(),
+        other => panic!("{other:?}"),
+    }
+}
+
+/// Two domains with a source and a sink each, once both have version 1. The relay is then stopped.
+fn cut_after_version_1(options: PublishOptions) -> (World, [NodeId; 2], [NodeId; 2]) {
+    let mut world = World::new(1);
+    let domains = [world.add_three().0, world.add_three().0];
+    let relay = world.add(Role::Relay, &domains);
+    let sinks = domains.map(|domain| world.listen(&[domain], Start::Now));
+    let sources = domains.map(|domain| world.add_source(domain));
+    outcome(&mut world, sources[0], story("first"), options);
+    world.run_until("the story to cross", |world| {
+        world.history.readers[&sinks[1]].items.len() == 1
+    });
+    world.stop(relay);
+    (world, sources, sinks)
+}
+
+fn last_of(world: &World, sink: NodeId) -> (&str, u32) {
+    let (_, item) = world.history.readers[&sink].items.last().unwrap();
+    (&item.headline, item.version)
+}
+
+#[test]
+fn an_urgent_correction_waits_for_its_story() {
+    for is_plain in [false, true] {
+        let mut world = World::new(1);
+        world.add_three();
+        let (sink, source) = (world.listen(&[0], Start::Now), world.add_source(0));
+        let writer = world.add_plain_writer(source, true);
+        for item in [story("at 9"), story("at 10").with_priority(Priority::Gold)] {
+            match is_plain {
+                true => world.write_plain(writer, item),
+                false => world.publish(source, item),
+            };
+        }
+        world.finish();
+        assert_eq!(last_of(&world, sink), ("at 10", 2));
+    }
+}
+
+#[test]
+fn two_domains_give_one_number_to_two_corrections() {
+    let (mut world, sources, sinks) = cut_after_version_1(PublishOptions::new());
+    for (source, headline) in sources.into_iter().zip(["near", "far"]) {
+        assert_eq!(
+            outcome(&mut world, source, story(headline), PublishOptions::new()),
+            Outcome::Stored(2)
+        );
+    }
+    world.finish();
+    assert_eq!(last_of(&world, sinks[0]), last_of(&world, sinks[1]));
+}
+
+#[test]
+fn a_feed_that_has_not_heard_of_a_hold_does_not_lift_it() {
+    let feed = PublishOptions::new().automatic();
+    let (mut world, [agency, desk], sinks) = cut_after_version_1(feed.clone());
+    outcome(&mut world, desk, hold(), PublishOptions::new());
+    for headline in ["second", "third"] {
+        outcome(&mut world, agency, story(headline), feed.clone());
+    }
+    world.finish();
+    assert_eq!(sinks.map(|sink| last_of(&world, sink)), [("hold", 4); 2]);
+    assert!(matches!(
+        outcome(&mut world, agency, story("fourth"), feed),
+        Outcome::Refused(_)
+    ));
+}
+
+#[test]
+fn an_embargo_ends_once_by_the_clocks_of_a_majority_and_outlasts_retention() {
+    let mut world = World::new(1);
+    world.history.allows_gaps = true;
+    let domains = [(); 2].map(|()| {
+        world.add_domain(
+            3,
+            Algorithm::Bully,
+            Retention {
+                age: ms(1000),
+                ..KEEP_ALL
+            },
+        )
+    });
+    world.add(Role::Relay, &domains);
+    let sinks = domains.map(|domain| world.listen(&[domain], Start::Now));
+    let early = world.listen_with(
+        &[0],
+        SinkQos {
+            embargoed: true,
+            ..SinkQos::default()
+        },
+    );
+    let source = world.add_source(0);
+    let ends_at = world.time + ms(10_000);
+    let embargoed = Some(world.nodes[0].now(ends_at).wall.into());
+    world.nodes[2].skew_ms = 3_600_000;
+    world.publish_and_wait(
+        source,
+        Item {
+            embargoed,
+            ..story("draft")
+        },
+    );
+    world.publish_and_wait(source, story("final"));
+    world.run_for(ms(3000));
+    for replica in world.domains.concat() {
+        world.stop(replica);
+        world.start(replica);
+    }
+    world.run_for(ends_at - world.time - ms(10));
+    world.stop(2);
+    world.run_for(ms(2000));
+    let headlines = |world: &World, sink| world.history.readers[&sink].headlines().join(" ");
+    assert_eq!(sinks.map(|sink| headlines(&world, sink)), ["final"; 2]);
+    world.finish();
+    assert_eq!(sinks.map(|sink| headlines(&world, sink)), ["final"; 2]);
+    assert_eq!(headlines(&world, early), "draft final final");
+}
+
+#[test]
+fn a_new_member_learns_of_stories_that_retention_has_removed() {
+    let mut world = World::new(1);
+    world.history.allows_orphans = true;
+    world.add_domain(
+        3,
+        Algorithm::Bully,
+        Retention {
+            age: ms(500),
+            ..KEEP_ALL
+        },
+    );
+    let source = world.add_source(0);
+    for item in [story("first"), story("second"), hold()] {
+        world.publish_and_wait(source, item);
+    }
+    world.run_for(ms(2000));
+    for replica in 0..3 {
+        world.wipe(replica);
+        world.finish();
+    }
+    let feed = PublishOptions::new().automatic();
+    assert!(matches!(
+        outcome(&mut world, source, story("feed"), feed),
+        Outcome::Refused(_)
+    ));
+    let correction = PublishOptions::new().correction();
+    assert_eq!(
+        outcome(&mut world, source, story("checked"), correction),
+        Outcome::Stored(4)
+    );
+}
+
+#[test]
+fn a_hold_that_aged_out_during_a_cut_still_reaches_the_other_domain() {
+    let mut world = World::new(1);
+    world.history.allows_gaps = true;
+    let brief = Retention {
+        age: ms(500),
+        ..KEEP_ALL
+    };
+    world.add_domain(1, Algorithm::Bully, brief);
+    world.add_three();
+    let relay = world.add(Role::Relay, &[0, 1]);
+    let (sink, source) = (world.listen(&[1], Start::Now), world.add_source(0));
+    world.publish_and_wait(source, story("first"));
+    world.run_until("the story to cross", |world| {
+        world.history.readers[&sink].items.len() == 1
+    });
+    world.stop(relay);
+    world.publish_and_wait(source, hold());
+    world.run_for(ms(2000));
+    world.finish();
+    let (source, feed) = (world.add_source(1), PublishOptions::new().automatic());
+    assert!(matches!(
+        outcome(&mut world, source, story("feed"), feed),
+        Outcome::Refused(_)
+    ));
+}
+
+#[test]
+fn a_story_is_found_behind_many_segments_of_the_index() {
+    let mut world = World::new(1);
+    world.add_domain(1, Algorithm::Bully, KEEP_ALL);
+    let source = world.add_source(0);
+    world.publish(source, story("first"));
+    for round in 0..20 {
+        let tickets: Vec<_> = (0..100)
+            .map(|n| world.publish(source, Item::new(format!("{round} {n}"))))
+            .collect();
+        world.await_ack(tickets[99]);
+    }
+    world.stop(0);
+    world.start(0);
+    assert_eq!(
+        outcome(&mut world, source, story("first"), PublishOptions::new()),
+        Outcome::Duplicate(1)
+    );
+    assert_eq!(
+        outcome(&mut world, source, hold(), PublishOptions::new()),
+        Outcome::Stored(2)
+    );
+}

@@ -1,0 +1,357 @@
+//! Turns messages into paced frames, and frames back into messages. It has no I/O and reads no clock.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+
+use super::frame::{Frame, Kind, Piece};
+use super::pace::{PAUSE, Pacer};
+use super::reassembly::{Assembled, Reassembly};
+use super::recent::RecentSends;
+use crate::protocol::address::{Address, Channel};
+use crate::protocol::message::{MAX_MESSAGE_BYTES, Message};
+use crate::transport::dds::topic::{HubId, Topic, host_of, hub_address};
+use crate::transport::mailbox::Packet;
+
+/// Protocol messages up to this weight do not wait for the pacer.
+const URGENT_WEIGHT: usize = 2048;
+/// NACKs are ignored while this many chunks wait.
+const MAX_BACKLOG: usize = 4096;
+
+/// A topic, and the host that a frame on it is for.
+pub(crate) type Route = (Topic, Address);
+
+/// Which message the pacer has room for.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Room {
+    Any,
+    Urgent { max_weight: usize },
+    Nothing,
+}
+
+/// What a sample brought.
+#[derive(Debug)]
+pub(crate) enum Received {
+    /// This hub or replica lives in the participant that wrote the sample.
+    Sender(Address),
+    /// A piece in an inbox was addressed to us.
+    Answer,
+    Packet(Packet),
+    Undecodable,
+}
+
+pub(crate) struct Framer {
+    own: HubId,
+    chunk_bytes: usize,
+    next_number: u64,
+    pacer: Pacer,
+    reassembly: Reassembly,
+    recent: RecentSends,
+    /// Chunks that wait for the pacer.
+    backlog: VecDeque<(Topic, Piece)>,
+    /// The frames that still take pieces. Small pieces share one.
+    open: HashMap<Route, Batch>,
+    /// Bounded by the pacer's burst, as the caller empties it each turn.
+    complete: VecDeque<(Route, Batch)>,
+    /// From one sample, as the caller empties it after each.
+    received: VecDeque<Received>,
+}
+
+#[derive(Default)]
+struct Batch {
+    pieces: Vec<Piece>,
+    bytes: usize,
+}
+
+impl Framer {
+    /// Messages are numbered upwards from `next_number`.
+    pub(crate) fn new(own: HubId, chunk_bytes: usize, pacer: Pacer, next_number: u64) -> Self {
+        Self {
+            own,
+            chunk_bytes,
+            next_number,
+            pacer,
+            reassembly: Reassembly::default(),
+            recent: RecentSends::default(),
+            backlog: VecDeque::new(),
+            open: HashMap::new(),
+            complete: VecDeque::new(),
+            received: VecDeque::new(),
+        }
+    }
+
+    /// Pieces for a channel that is not `wanted` are dropped before they take up memory.
+    pub(crate) fn handle_sample(
+        &mut self,
+        topic: Topic,
+        sample: Bytes,
+        wanted: impl Fn(Channel) -> bool,
+        now: Instant,
+    ) {
+        let Some(frame) = Frame::decode(sample) else {
+            return self.received.push_back(Received::Undecodable);
+        };
+        self.received
+            .push_back(Received::Sender(hub_address(frame.hub)));
+        for piece in frame.pieces {
+            if piece.from.as_replica().is_some() {
+                self.received.push_back(Received::Sender(piece.from));
+            }
+            let channel = topic.channel(piece.to);
+            let is_for_us = match piece.kind {
+                Kind::Data => wanted(channel),
+                Kind::Nack | Kind::Repair => piece.to == hub_address(self.own),
+            };
+            if !is_for_us {
+                continue;
+            }
+            if topic.is_inbox() {
+                self.received.push_back(Received::Answer);
+            }
+            if piece.kind == Kind::Nack {
+                self.repair(&piece);
+            } else if let Some(whole) = self.reassembly.accept(frame.hub, channel, piece, now) {
+                self.received.push_back(decode(whole));
+            }
+        }
+    }
+
+    pub(crate) fn poll_received(&mut self) -> Option<Received> {
+        self.received.pop_front()
+    }
+
+    /// Begins a turn of sending: frames the NACKs that are due, and refills the pacer.
+    pub(crate) fn handle_time(&mut self, now: Instant) {
+        for nack in self.reassembly.poll_nacks(self.own, now) {
+            self.emit(Topic::inbox(nack.to), nack);
+        }
+        self.pacer.refill(now);
+    }
+
+    /// Frames the waiting chunks that the pacer allows, as they go before any new message.
+    pub(crate) fn poll_room(&mut self) -> Room {
+        while self.pacer.is_open()
+            && let Some((topic, chunk)) = self.backlog.pop_front()
+        {
+            self.emit(topic, chunk);
+        }
+        if self.pacer.is_open() {
+            Room::Any
+        } else if self.pacer.admits_urgent() {
+            Room::Urgent {
+                max_weight: URGENT_WEIGHT,
+            }
+        } else {
+            Room::Nothing
+        }
+    }
+
+    /// Cuts a message into pieces. Fails with its size if that is over the limit.
+    pub(crate) fn handle_packet(&mut self, packet: &Packet, now: Instant) -> Result<(), usize> {
+        let bytes = Bytes::from(packet.message.encode());
+        if bytes.len() > MAX_MESSAGE_BYTES {
+            return Err(bytes.len());
+        }
+        let to = match packet.channel {
+            Channel::Direct(to) => to,
+            _ => Address(0),
+        };
+        self.next_number += 1;
+        let (topic, number) = (Topic::of(packet.channel), self.next_number);
+        let count = bytes.len().div_ceil(self.chunk_bytes) as u16;
+        let piece = |index, payload| Piece {
+            from: packet.from,
+            to,
+            number,
+            kind: Kind::Data,
+            index,
+            count,
+            payload,
+        };
+        if count == 1 {
+            self.emit(topic, piece(0, bytes));
+            return Ok(());
+        }
+        let chunks: Vec<_> = (0..count)
+            .zip(bytes.chunks(self.chunk_bytes))
+            .map(|(index, chunk)| piece(index, bytes.slice_ref(chunk)))
+            .collect();
+        self.backlog
+            .extend(chunks.iter().map(|chunk| (topic, chunk.clone())));
+        self.recent.keep(number, chunks, now);
+        Ok(())
+    }
+
+    /// Ends a turn of sending: completes the frames that are only partly full.
+    pub(crate) fn flush(&mut self) {
+        self.complete.extend(std::mem::take(&mut self.open));
+    }
+
+    pub(crate) fn poll_frame(&mut self) -> Option<(Route, Bytes)> {
+        let (route, Batch { pieces, .. }) = self.complete.pop_front()?;
+        let hub = self.own;
+        Some((route, Frame { hub, pieces }.encode()))
+    }
+
+    /// When the next turn of sending is due.
+    pub(crate) fn deadline(&self, now: Instant) -> Option<Instant> {
+        let paced = (!self.pacer.is_open()).then(|| now + PAUSE);
+        paced.into_iter().chain(self.reassembly.deadline()).min()
+    }
+
+    pub(crate) fn has_backlog(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
+    /// Frees the sent messages that are too old to repair.
+    pub(crate) fn trim(&mut self, now: Instant) {
+        self.recent.trim(now);
+    }
+
+    fn repair(&mut self, nack: &Piece) {
+        let still_sending = |(_, chunk): &(Topic, Piece)| {
+            chunk.number == nack.number && (chunk.kind == Kind::Data || chunk.to == nack.from)
+        };
+        if self.backlog.len() < MAX_BACKLOG && !self.backlog.iter().any(still_sending) {
+            let (inbox, chunks) = (Topic::inbox(nack.from), self.recent.repairs(nack));
+            self.backlog
+                .extend(chunks.into_iter().map(|chunk| (inbox, chunk)));
+        }
+    }
+
+    fn emit(&mut self, topic: Topic, piece: Piece) {
+        let (route, size) = ((topic, host_of(piece.to)), piece.wire_bytes());
+        self.pacer.spend(size);
+        let batch = self.open.entry(route).or_default();
+        if batch.bytes > 0 && batch.bytes + size > self.chunk_bytes {
+            self.complete.push_back((route, std::mem::take(batch)));
+        }
+        batch.bytes += size;
+        batch.pieces.push(piece);
+    }
+}
+
+fn decode(whole: Assembled) -> Received {
+    match Message::decode(&whole.bytes) {
+        Ok(message) => Received::Packet(Packet {
+            side: 0,
+            from: whole.from,
+            channel: whole.channel,
+            message: Arc::new(message),
+        }),
+        Err(_) => Received::Undecodable,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::transport::dds::framing::pace::Medium;
+
+    fn framer(own: HubId, now: Instant) -> Framer {
+        Framer::new(
+            own,
+            Medium::LAN.chunk_bytes,
+            Pacer::new(Medium::LAN, now),
+            0,
+        )
+    }
+
+    fn ping(size: usize) -> Packet {
+        Packet {
+            side: 0,
+            from: Address::replica(1),
+            channel: Channel::Live(1),
+            message: Arc::new(Message::Ping(vec![7; size].into())),
+        }
+    }
+
+    fn frames(framer: &mut Framer, now: Instant) -> Vec<(Route, Bytes)> {
+        framer.handle_time(now);
+        framer.poll_room();
+        framer.flush();
+        std::iter::from_fn(|| framer.poll_frame()).collect()
+    }
+
+    fn receive(
+        framer: &mut Framer,
+        frames: Vec<(Route, Bytes)>,
+        now: Instant,
+    ) -> Vec<Arc<Message>> {
+        for ((topic, _), frame) in frames {
+            framer.handle_sample(topic, frame, |channel| channel == Channel::Live(1), now);
+        }
+        std::iter::from_fn(|| framer.poll_received())
+            .filter_map(|received| match received {
+                Received::Packet(packet) => Some(packet.message),
+                _ => None,
+            })
+            .collect()
+    }
+
+    #[test]
+    fn small_messages_share_a_frame_and_unwanted_ones_are_dropped() {
+        let now = Instant::now();
+        let (mut sender, mut receiver) = (framer(1, now), framer(2, now));
+        let unwanted = Packet {
+            channel: Channel::Live(2),
+            ..ping(3)
+        };
+        for packet in [ping(1), unwanted, ping(2)] {
+            sender.handle_packet(&packet, now).unwrap();
+        }
+        let sent = frames(&mut sender, now);
+        assert_eq!(sent.len(), 2);
+        assert_eq!(
+            receive(&mut receiver, sent, now),
+            [ping(1).message, ping(2).message]
+        );
+    }
+
+    #[test]
+    fn a_lost_chunk_is_sent_again_once() {
+        let now = Instant::now();
+        let (mut sender, mut receiver) = (framer(1, now), framer(2, now));
+        sender.handle_packet(&ping(10_000), now).unwrap();
+        let mut sent = frames(&mut sender, now);
+        sent.remove(1);
+        assert!(receive(&mut receiver, sent, now).is_empty());
+
+        let now = receiver.deadline(now).unwrap();
+        let nacks = frames(&mut receiver, now);
+        receive(&mut sender, [nacks.clone(), nacks].concat(), now);
+        let repairs = frames(&mut sender, now);
+        assert_eq!(repairs.len(), 1);
+        assert_eq!(receive(&mut receiver, repairs, now), [ping(10_000).message]);
+        assert_eq!(receiver.deadline(now), None);
+    }
+
+    #[test]
+    fn a_large_message_is_paced_and_leaves_room_for_urgent_ones() {
+        let mut now = Instant::now();
+        let (mut sender, mut receiver) = (framer(1, now), framer(2, now));
+        sender.handle_packet(&ping(1 << 20), now).unwrap();
+        let mut sent = frames(&mut sender, now);
+        assert!(matches!(sender.poll_room(), Room::Urgent { .. }));
+        while sender.has_backlog() {
+            now = sender.deadline(now).unwrap();
+            sent.extend(frames(&mut sender, now));
+        }
+        assert!(receive(&mut receiver, sent, now) == [ping(1 << 20).message]);
+    }
+
+    #[test]
+    fn oversized_messages_and_malformed_samples_are_refused() {
+        let now = Instant::now();
+        let mut framer = framer(1, now);
+        assert!(framer.handle_packet(&ping(MAX_MESSAGE_BYTES), now).is_err());
+        assert!(frames(&mut framer, now).is_empty());
+        framer.handle_sample(Topic::Control, "junk".into(), |_| true, now);
+        assert!(matches!(
+            framer.poll_received(),
+            Some(Received::Undecodable)
+        ));
+    }
+}

@@ -1,0 +1,27 @@
+//! The protocol's channels over DDS. `docs/transport.md` describes the design.
+//!
+//! Nothing outside this module names `rustdds`.
+
+pub(crate) mod confine;
+mod endpoints;
+mod error;
+mod event_loop;
+pub(crate) mod framing;
+pub(crate) mod interface;
+pub(crate) mod participant;
+mod port_table;
+pub(crate) mod recovery;
+mod repeater;
+pub(crate) mod security;
+#[cfg(test)]
+mod tests;
+mod topic;
+mod transport;
+mod writers;
+
+pub(crate) use error::DdsError;
+#[cfg(test)]
+pub(crate) use framing::frame::sample_frame;
+pub(crate) use interface::Interface;
+pub(crate) use security::Security;
+pub(crate) use transport::{Hub, Port};

@@ -1,0 +1,68 @@
+//! Notices hubs that return after their lease ran out.
+//!
+//! rustdds lists their endpoints again, but no samples pass until one side has a new participant.
+//! Silence does not show this when each side of a long cut had company.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::time::Instant;
+
+use crate::transport::dds::participant::Peer;
+
+/// Far more hubs than a domain suits.
+const MAX_GONE: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Reunions {
+    present: HashSet<Peer>,
+    gone: VecDeque<Peer>,
+    returned: HashMap<Peer, Instant>,
+}
+
+impl Reunions {
+    /// Takes the hubs that discovery knows now.
+    pub(crate) fn update(&mut self, present: HashSet<Peer>, now: Instant) {
+        for peer in present.difference(&self.present) {
+            if self.gone.contains(peer) {
+                self.returned.insert(*peer, now);
+            }
+        }
+        self.returned.retain(|peer, _| present.contains(peer));
+        self.gone.extend(self.present.difference(&present));
+        self.gone.drain(..self.gone.len().saturating_sub(MAX_GONE));
+        self.present = present;
+    }
+
+    pub(crate) fn present(&self) -> usize {
+        self.present.len()
+    }
+
+    pub(crate) fn departures(&self) -> usize {
+        self.gone.len()
+    }
+
+    /// When the first hub returned that has not replaced its participant since.
+    pub(crate) fn unsettled_since(&self) -> Option<Instant> {
+        self.returned.values().copied().min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_returning_hub_is_unsettled_until_it_is_replaced() {
+        let (mut reunions, now) = (Reunions::default(), Instant::now());
+        let [old, new] = [1, 2].map(|byte| Peer::of(rustdds::GUID::from_bytes([byte; 16])));
+        for (present, expected) in [
+            (Some(old), None),
+            (None, None),
+            (Some(old), Some(now)),
+            (Some(new), None),
+        ] {
+            reunions.update(present.into_iter().collect(), now);
+            assert_eq!(reunions.unsettled_since(), expected);
+        }
+        assert_eq!((reunions.present(), reunions.departures()), (1, 2));
+    }
+}

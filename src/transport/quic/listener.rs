@@ -1,0 +1,170 @@
+//! The listening end: it lets in the peers whose credentials allow it.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use log::{Level, info, log};
+use quinn::{Connection, Endpoint, EndpointConfig, Incoming, TokioRuntime};
+use rustls::pki_types::CertificateDer;
+use socket2::SockRef;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::time::timeout;
+
+use super::admission::{Account, Admission, Limits};
+use super::beacon_throttle::{self, Round};
+use super::ending::Ending;
+use super::quic::{self, SETUP_TIME};
+use super::rate_limiter::Allowance;
+use super::{rules, session};
+use crate::keys::credential::{Credential, Holder, Role};
+use crate::transport::dds::Hub;
+
+const MAX_HANDSHAKES: usize = 256;
+/// Past this many, a peer must first prove that its address is its own.
+const TRUSTING_HANDSHAKES: usize = 32;
+const MAX_GREETING_BYTES: usize = 64;
+/// Strangers must not fill the log.
+const WARNINGS_PER_SECOND: u64 = 20;
+/// Thousands of sinks answer one item at the same moment. The system may grant less.
+const SOCKET_BUFFER_BYTES: usize = 4 << 20;
+const FAREWELL_TIME: Duration = Duration::from_millis(200);
+
+pub(crate) struct Gateway {
+    endpoint: Endpoint,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    hub: Hub,
+    admission: Admission,
+    rounds: watch::Sender<Round>,
+    warnings: Allowance,
+}
+
+impl Gateway {
+    pub(crate) fn bind(
+        address: SocketAddr,
+        credential: &Credential,
+        limits: Limits,
+        hub: Hub,
+    ) -> Result<Self, String> {
+        let config = quic::server(credential).map_err(|error| error.to_string())?;
+        if credential.holder.expires < SystemTime::now() {
+            let file = credential.path.display();
+            return Err(format!(
+                "{file} has expired; `revenge keys link` issues a new one"
+            ));
+        }
+        let bind = || {
+            let socket = std::net::UdpSocket::bind(address)?;
+            SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
+            SockRef::from(&socket).set_send_buffer_size(SOCKET_BUFFER_BYTES)?;
+            info!("listening for links on {}", socket.local_addr()?);
+            let runtime = Arc::new(TokioRuntime);
+            Endpoint::new(EndpointConfig::default(), Some(config), socket, runtime)
+        };
+        let endpoint = bind().map_err(|error| format!("cannot listen on {address}: {error}"))?;
+        let shared = Arc::new(Shared {
+            hub,
+            admission: Admission::new(limits),
+            rounds: watch::Sender::default(),
+            warnings: Allowance::new(WARNINGS_PER_SECOND),
+        });
+        Ok(Self { endpoint, shared })
+    }
+
+    /// Runs until it is dropped.
+    pub(crate) async fn run(&self) -> Infallible {
+        let herald = beacon_throttle::run(&self.shared.hub, &self.shared.rounds);
+        tokio::join!(herald, self.accept()).0
+    }
+
+    /// Tells the peers, so that they need not wait to notice.
+    pub(crate) async fn close(&self) {
+        self.endpoint.close(0u32.into(), b"");
+        timeout(FAREWELL_TIME, self.endpoint.wait_idle()).await.ok();
+    }
+
+    async fn accept(&self) {
+        let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+        while let Some(incoming) = self.endpoint.accept().await {
+            let crowded = MAX_HANDSHAKES - handshakes.available_permits() >= TRUSTING_HANDSHAKES;
+            if crowded && !incoming.remote_address_validated() {
+                incoming.retry().ok();
+            } else if let Ok(permit) = Arc::clone(&handshakes).try_acquire_owned() {
+                tokio::spawn(Arc::clone(&self.shared).serve(incoming, permit));
+            } else {
+                let busy = Ending::Busy(format!("{MAX_HANDSHAKES} handshakes are under way"));
+                self.shared.report(incoming.remote_address(), &busy);
+                incoming.refuse();
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+}
+
+impl Shared {
+    async fn serve(self: Arc<Self>, incoming: Incoming, handshake: OwnedSemaphorePermit) {
+        let address = incoming.remote_address();
+        let set_up = async {
+            let connection = incoming.await?;
+            let admitted = self.greet(&connection).await;
+            let admitted = admitted.inspect_err(|ending| ending.close(&connection))?;
+            Ok((connection, admitted))
+        };
+        let late = || Err(Ending::Lost("the handshake did not finish".to_owned()));
+        let set_up = timeout(SETUP_TIME, set_up).await.unwrap_or_else(|_| late());
+        drop(handshake);
+        let (connection, (holder, account)) = match set_up {
+            Ok(admitted) => admitted,
+            Err(ending) => return self.report(address, &ending),
+        };
+        info!("link from {} at {address}: up", holder.name);
+        let rounds = self.rounds.subscribe();
+        let ending = session::run(&connection, &holder, &account, &self.hub, rounds).await;
+        ending.close(&connection);
+        let address = connection.remote_address();
+        self.report(format_args!("{} at {address}", holder.name), &ending);
+    }
+
+    /// The peer names the role that it came for, or none, and is told the number of the domain.
+    async fn greet(&self, connection: &Connection) -> Result<(Holder, Arc<Account>), Ending> {
+        let refuse = |why: &str| Ending::Refusing(why.to_owned());
+        let holder = holder_of(connection);
+        let holder = holder.ok_or_else(|| refuse("the certificate is no credential for a link"))?;
+        let (mut answer, mut greeting) = connection.accept_bi().await?;
+        let malformed = || {
+            let lost = connection.close_reason();
+            lost.map_or_else(|| refuse("the greeting is malformed"), Ending::from)
+        };
+        let purpose = greeting.read_to_end(MAX_GREETING_BYTES).await;
+        let purpose = purpose.map_err(|_| malformed())?;
+        if !purpose.is_empty() {
+            let role = Role::from_name(&String::from_utf8_lossy(&purpose));
+            rules::require(&holder, role.ok_or_else(malformed)?).map_err(Ending::Refusing)?;
+        }
+        let account = self.admission.admit(&holder.name).map_err(Ending::Busy)?;
+        let domain = self.hub.domain().to_le_bytes();
+        answer.write_all(&domain).await.map_err(|_| malformed())?;
+        Ok((holder, account))
+    }
+
+    fn report(&self, peer: impl std::fmt::Display, ending: &Ending) {
+        let level = match ending {
+            Ending::Closed => Level::Info,
+            _ if self.warnings.overdrawn_until().is_some() => Level::Debug,
+            _ => {
+                self.warnings.spend(1);
+                Level::Warn
+            }
+        };
+        log!(level, "link from {peer}: {ending}");
+    }
+}
+
+fn holder_of(connection: &Connection) -> Option<Holder> {
+    let identity = connection.peer_identity()?;
+    Holder::of(identity.downcast_ref::<Vec<CertificateDer>>()?.first()?)
+}

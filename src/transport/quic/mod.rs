@@ -1,0 +1,29 @@
+//! QUIC links, which carry the protocol's messages where multicast does not reach.
+//!
+//! A [`Gateway`] listens, and gives each remote node a port on its hub. A [`Link`] connects.
+
+mod admission;
+mod beacon_throttle;
+mod dialer;
+mod ending;
+mod frame;
+mod listener;
+mod nodes;
+mod outbox;
+mod quic;
+mod rate_limiter;
+mod rules;
+mod session;
+mod streams;
+mod target;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use self::admission::Limits;
+pub(crate) use self::dialer::Link;
+pub(crate) use self::listener::Gateway;
+pub(crate) use self::target::Target;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -19,7 +19,7 @@ const RATE: &str = "--rate=500";
 /// Twenty minutes' worth, after which the source stops by itself.
 const MAX_ITEMS: u64 = 600_000;
 const DOMAINS: [u16; 2] = [21, 22];
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Six replicas, a relay, and a source in the first domain.
 struct Wire {
@@ -101,7 +101,7 @@ impl Listener {
     fn next_item_from(&mut self, site: usize) -> Instant {
         let started = Instant::now();
         loop {
-            let left = PATIENCE.saturating_sub(started.elapsed());
+            let left = TIMEOUT.saturating_sub(started.elapsed());
             match self.heard.recv_timeout(left).expect("the sink is stuck") {
                 (_, Heard::RoamedTo(site)) => self.site = site,
                 (at, Heard::Item(id)) => {
@@ -150,7 +150,7 @@ fn both_in_reach() {
     let (order, mut orders) = tokio::sync::mpsc::unbounded_channel();
     let reading = runtime.spawn(async move {
         let options = ClientOptions::new().domain(DOMAINS[0]).domain(DOMAINS[1]);
-        let client = Client::open(options.timeout(PATIENCE)).await.unwrap();
+        let client = Client::open(options.timeout(TIMEOUT)).await.unwrap();
         let everything = SinkOptions::new().start(Start::All);
         let mut sink = client.subscribe(everything).await.unwrap();
         loop {

@@ -12,7 +12,7 @@ use crate::protocol::address::MAX_DOMAIN;
 use crate::qos::policy::{SinkQos, SourceQos};
 use crate::qos::profiles::Profiles;
 use crate::runtime::site::{Place, Site};
-use crate::transport::dds::{Hub, Interface, Security};
+use crate::transport::dds::{DdsTransport, Interface, Security};
 use crate::transport::quic::Link;
 
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
@@ -93,18 +93,21 @@ impl Common {
         Ok(self.security.as_deref().map(Security::open).transpose()?)
     }
 
-    pub(super) async fn replica_hub(&self) -> Outcome<Hub> {
-        Ok(Hub::open_on_this_runtime(self.domain()?, &self.interfaces, self.security()?).await?)
+    pub(super) async fn replica_dds(&self) -> Outcome<DdsTransport> {
+        Ok(
+            DdsTransport::open_on_this_runtime(self.domain()?, &self.interfaces, self.security()?)
+                .await?,
+        )
     }
 
-    async fn hub(&self) -> Outcome<Hub> {
-        Ok(Hub::open(self.domain()?, &self.interfaces, self.security()?).await?)
+    async fn dds(&self) -> Outcome<DdsTransport> {
+        Ok(DdsTransport::open(self.domain()?, &self.interfaces, self.security()?).await?)
     }
 
     /// The one site of a command that does not roam. `role` is what a link must allow it.
     pub(super) async fn site(&self, role: Option<Role>) -> Outcome<Site> {
         match self.places.foremost() {
-            [] | [Place::Domain(_)] => self.hub().await.map(Site::Domain),
+            [] | [Place::Domain(_)] => self.dds().await.map(Site::Domain),
             link @ [_] => Ok(self.open(link, role).await?.remove(0)),
             _ => Err(Failure::usage(
                 "this command takes one --domain or one --connect; a relay joins it to others",
@@ -134,7 +137,7 @@ impl Common {
                 }
             };
             sites.push(Site::Domain(
-                Hub::open_lenient(domain, &self.interfaces, security.clone()).await?,
+                DdsTransport::open_lenient(domain, &self.interfaces, security.clone()).await?,
             ));
         }
         check_welcome(&sites).await?;

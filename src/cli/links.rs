@@ -14,8 +14,8 @@ use super::common::size;
 use super::failure::{Failure, Outcome};
 use crate::keys::credential::Credential;
 use crate::runtime::site::{Place, Site};
-use crate::transport::dds::Hub;
-use crate::transport::quic::{Gateway, Limits, Target};
+use crate::transport::dds::DdsTransport;
+use crate::transport::quic::{Limits, Listener, Target};
 
 /// How long a command waits at its start to learn whether it is refused.
 const VERDICT_TIME: Duration = Duration::from_secs(3);
@@ -140,12 +140,12 @@ pub(super) struct Listen {
 }
 
 impl Listen {
-    pub(super) fn gateway(&self, links: &Links, sites: &[Site]) -> Outcome<Option<Gateway>> {
+    pub(super) fn listener(&self, links: &Links, sites: &[Site]) -> Outcome<Option<Listener>> {
         let Some(address) = self.listen else {
             return Ok(None);
         };
-        let hubs: Vec<&Hub> = sites.iter().filter_map(Site::hub).collect();
-        let [hub] = hubs[..] else {
+        let transports: Vec<&DdsTransport> = sites.iter().filter_map(Site::dds).collect();
+        let [dds] = transports[..] else {
             return Err(Failure::usage("--listen serves exactly one --domain"));
         };
         let limits = Limits {
@@ -154,8 +154,8 @@ impl Listen {
             peer_bytes: self.peer_rate,
             peer_messages: self.peer_messages,
         };
-        let gateway = Gateway::bind(address, &links.credential()?, limits, hub.clone());
-        gateway.map(Some).map_err(Failure::Failed)
+        let listener = Listener::bind(address, &links.credential()?, limits, dds.clone());
+        listener.map(Some).map_err(Failure::Failed)
     }
 }
 

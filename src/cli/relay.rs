@@ -10,7 +10,7 @@ use super::stop::Stop;
 use crate::keys::credential::Role;
 use crate::runtime::relay;
 use crate::runtime::site::{Place, Site};
-use crate::transport::quic::Gateway;
+use crate::transport::quic::Listener;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -43,20 +43,20 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     }
     let server = http.bind(common.security.is_some())?;
     let sites = common.sites(Role::Relay).await?;
-    let gateway = listen.gateway(&common.links, &sites)?;
+    let listener = listen.listener(&common.links, &sites)?;
     // News over HTTP goes through the first, and a relay's credential lets none through a link.
     let mut shown = sites.clone();
-    shown.sort_by_key(|site| site.hub().is_none());
+    shown.sort_by_key(|site| site.dds().is_none());
     http::serve(server, crate::server::Role::Relay, &shown)?;
     let relaying = tokio::spawn(async move {
         let copying = OptionFuture::from(sites.first_chunk().map(relay::run));
-        let serving = OptionFuture::from(gateway.as_ref().map(Gateway::run));
+        let serving = OptionFuture::from(listener.as_ref().map(Listener::run));
         tokio::select! {
             Some(never) = copying => match never {},
             Some(never) = serving => match never {},
             () = stop.asked() => {}
         }
-        OptionFuture::from(gateway.as_ref().map(Gateway::close)).await;
+        OptionFuture::from(listener.as_ref().map(Listener::close)).await;
         futures::future::join_all(sites.iter().map(Site::close)).await;
     });
     Ok(relaying.await?)

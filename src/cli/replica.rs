@@ -7,7 +7,7 @@ use super::common::{Common, period, size};
 use super::failure::{Failure, Outcome};
 use super::http::{self, Http};
 use super::stop::Stop;
-use crate::interop::services::Gateway;
+use crate::interop::services::InteropService;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::election::Algorithm;
 use crate::protocol::message::MAX_MEMBERS;
@@ -113,14 +113,14 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     if arguments.members.is_empty() {
         node.check_was_alone()?;
     }
-    let hub = arguments.common.replica_hub().await?;
-    http::serve(server, role, &[Site::Domain(hub.clone())])?;
+    let dds = arguments.common.replica_dds().await?;
+    http::serve(server, role, &[Site::Domain(dds.clone())])?;
     // On the network's own thread, a message reaches the replica with no hand-over.
     let serving = tokio::spawn(async move {
         let outcome = node
-            .run::<Gateway>(&hub, !arguments.no_partition_edge, stop.asked())
+            .run::<InteropService>(&dds, !arguments.no_partition_edge, stop.asked())
             .await;
-        hub.close().await;
+        dds.close().await;
         outcome
     });
     Ok(serving.await??)

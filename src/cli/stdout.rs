@@ -70,9 +70,9 @@ pub(super) fn write(bytes: &[u8]) -> io::Result<()> {
 }
 
 /// An output that has failed or closed counts as ready.
-fn is_ready(event: PollFlags, patience: Duration) -> bool {
-    let (out, patience) = (io::stdout(), Timespec::try_from(patience).ok());
-    match poll(&mut [PollFd::new(&out, event)], patience.as_ref()) {
+fn is_ready(event: PollFlags, timeout: Duration) -> bool {
+    let (out, timeout) = (io::stdout(), Timespec::try_from(timeout).ok());
+    match poll(&mut [PollFd::new(&out, event)], timeout.as_ref()) {
         Ok(ready) => ready > 0,
         Err(error) => error != rustix::io::Errno::INTR,
     }

@@ -28,7 +28,7 @@ use crate::protocol::sink::event::Receipt;
 use crate::qos::policy::SourceQos;
 use crate::runtime::driver::{Shared, Wiring};
 use crate::runtime::site::{Place, Site};
-use crate::transport::dds::{DdsError, Hub, Interface, Security};
+use crate::transport::dds::{DdsError, DdsTransport, Interface, Security};
 use crate::transport::quic::Link;
 
 /// Longer than anyone waits, and short enough to add to a clock.
@@ -91,11 +91,11 @@ impl Client {
                 }
             };
             // One that roams may be out of reach of some of its networks.
-            let hub = match entries.len() {
-                1 => Hub::open(domain, &interfaces, security.clone()).await,
-                _ => Hub::open_lenient(domain, &interfaces, security.clone()).await,
+            let dds = match entries.len() {
+                1 => DdsTransport::open(domain, &interfaces, security.clone()).await,
+                _ => DdsTransport::open_lenient(domain, &interfaces, security.clone()).await,
             };
-            sites.push(Site::Domain(hub.map_err(wrong)?));
+            sites.push(Site::Domain(dds.map_err(wrong)?));
         }
         let locations = entries.into_iter().map(|(_, location)| location).collect();
         Ok(Self::assemble(sites, locations, options.timeout))

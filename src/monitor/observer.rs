@@ -5,14 +5,14 @@ use std::sync::{Arc, MutexGuard};
 
 use tokio::task::JoinHandle;
 
-use super::history::Chronicle;
-use super::view::{Snapshot, Survey};
+use super::history::ClusterHistory;
+use super::view::{ClusterView, Snapshot};
 use crate::clock;
 use crate::protocol::machine::Machine;
 use crate::runtime::driver::{Shared, Wiring};
 use crate::runtime::site::Site;
 
-pub(crate) struct Observer<M = Survey> {
+pub(crate) struct Observer<M = ClusterView> {
     machine: Arc<Shared<M>>,
     task: JoinHandle<()>,
 }
@@ -20,7 +20,7 @@ pub(crate) struct Observer<M = Survey> {
 impl Observer {
     /// Hears the beacons alone.
     pub(crate) fn start(site: &Site) -> Self {
-        Self::drive(site, Survey::new(clock::now()))
+        Self::drive(site, ClusterView::new(clock::now()))
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
@@ -28,14 +28,14 @@ impl Observer {
     }
 }
 
-impl Observer<Chronicle> {
+impl Observer<ClusterHistory> {
     /// Hears the sinks too, and remembers.
-    pub(crate) fn chronicle(site: &Site) -> Self {
-        Self::drive(site, Chronicle::new(clock::now()))
+    pub(crate) fn history(site: &Site) -> Self {
+        Self::drive(site, ClusterHistory::new(clock::now()))
     }
 
     pub(crate) fn present(&self) -> Snapshot {
-        self.lock().survey.snapshot(clock::now())
+        self.lock().view.snapshot(clock::now())
     }
 }
 

@@ -9,11 +9,11 @@ use crate::protocol::address::{Address, Channel, ReplicaId, partition_name};
 use crate::protocol::contacts::Obstacle;
 use crate::protocol::election::Algorithm;
 use crate::protocol::journal::Heads;
-use crate::protocol::live_replicas::{Roster, Seen};
+use crate::protocol::live_replicas::{LiveReplicas, Seen};
 use crate::protocol::machine::{Action, Effect, Machine, Outbox, Side};
 use crate::protocol::message::{Beacon, Message, RelayBeacon};
 use crate::protocol::reach::LinkState;
-use crate::protocol::time::{BEACON_PERIOD, Moment, Now, PEER_PATIENCE};
+use crate::protocol::time::{BEACON_PERIOD, Moment, Now, PEER_TIMEOUT};
 
 const MAX_RELAYS: usize = 256;
 
@@ -89,18 +89,18 @@ pub(crate) struct RelayState {
 }
 
 #[derive(Debug)]
-pub(crate) struct Survey {
-    roster: Roster,
+pub(crate) struct ClusterView {
+    live_replicas: LiveReplicas,
     relays: BTreeMap<u64, (Arc<RelayBeacon>, Moment)>,
     out: Outbox,
 }
 
-impl Survey {
+impl ClusterView {
     pub(crate) fn new(now: Now) -> Self {
         let mut out = Outbox::new(0);
         out.act(Channel::Beacons, Action::Listen);
         Self {
-            roster: Roster::new(now, PEER_PATIENCE),
+            live_replicas: LiveReplicas::new(now, PEER_TIMEOUT),
             relays: BTreeMap::new(),
             out,
         }
@@ -108,17 +108,20 @@ impl Survey {
 
     /// The last beacon of a replica that is alive.
     pub(crate) fn beacon(&self, now: Now, id: ReplicaId) -> Option<&Beacon> {
-        self.roster.get(now, id).map(|seen| &*seen.beacon)
+        self.live_replicas.get(now, id).map(|seen| &*seen.beacon)
     }
 
     /// How many items the domain has ever stored, if a live replica has told all its heads.
     pub(crate) fn items_ever(&self, now: Now) -> Option<u64> {
-        let total = || Heads::default().lacks(&self.roster.all_heads(now));
-        self.roster.alive(now).any(Seen::is_fully_known).then(total)
+        let total = || Heads::default().lacks(&self.live_replicas.all_heads(now));
+        self.live_replicas
+            .alive(now)
+            .any(Seen::is_fully_known)
+            .then(total)
     }
 
     pub(crate) fn snapshot(&self, now: Now) -> Snapshot {
-        let alive = self.roster.alive(now);
+        let alive = self.live_replicas.alive(now);
         let members: BTreeSet<_> = alive
             .clone()
             .flat_map(|s| &s.beacon.members)
@@ -135,7 +138,7 @@ impl Survey {
         let mut snapshot = Snapshot {
             coordinator: agreed
                 .copied()
-                .filter(|&id| self.roster.get(now, id).is_some()),
+                .filter(|&id| self.live_replicas.get(now, id).is_some()),
             election: alive.clone().next().map(|seen| seen.beacon.algorithm),
             replicas: members.iter().map(|&id| self.replica(now, id)).collect(),
             groups: (groups
@@ -163,12 +166,12 @@ impl Survey {
             partition: partition_name(id),
             ..ReplicaState::default()
         };
-        let Some(Seen { beacon, heads, .. }) = self.roster.get(now, id) else {
+        let Some(Seen { beacon, heads, .. }) = self.live_replicas.get(now, id) else {
             return dead;
         };
-        let fully_known = self.roster.alive(now).all(Seen::is_fully_known);
+        let fully_known = self.live_replicas.alive(now).all(Seen::is_fully_known);
         // Against the beacons before, or steady traffic would always show as a lag.
-        let others = self.roster.alive(now).flat_map(|seen| {
+        let others = self.live_replicas.alive(now).flat_map(|seen| {
             let is_whole = seen.previous.heads.len() >= seen.previous.journals as usize;
             if is_whole {
                 &seen.previous.heads
@@ -194,11 +197,11 @@ impl Survey {
 
     fn troubles(&self, now: Now, snapshot: &Snapshot) -> Vec<String> {
         let mut troubles =
-            Vec::from_iter(Obstacle::of_domain(&self.roster, now).map(|o| o.to_string()));
+            Vec::from_iter(Obstacle::of_domain(&self.live_replicas, now).map(|o| o.to_string()));
         for ReplicaState { id, behind, .. } in &snapshot.replicas {
             let Some(Seen {
                 beacon, lagging, ..
-            }) = self.roster.get(now, *id)
+            }) = self.live_replicas.get(now, *id)
             else {
                 troubles.push(format!("replica {id} is a member, and is not heard"));
                 continue;
@@ -208,7 +211,7 @@ impl Survey {
                     "replica {id} is {behind} items behind, and is catching up"
                 ));
             }
-            let heard = self.roster.alive(now).map(|seen| seen.beacon.id);
+            let heard = self.live_replicas.alive(now).map(|seen| seen.beacon.id);
             let unheard: Vec<_> = heard
                 .filter(|o| o != id && !beacon.hears.contains(o))
                 .collect();
@@ -256,10 +259,10 @@ fn relay(beacon: &RelayBeacon) -> RelayState {
     }
 }
 
-impl Machine for Survey {
+impl Machine for ClusterView {
     fn handle(&mut self, now: Now, _: Side, _: Address, message: &Message) {
         match message {
-            Message::Beacon(beacon) => drop(self.roster.observe(now, beacon)),
+            Message::Beacon(beacon) => drop(self.live_replicas.observe(now, beacon)),
             Message::RelayBeacon(beacon) if self.relays.len() < MAX_RELAYS => {
                 self.relays
                     .insert(beacon.id, (Arc::clone(beacon), now.steady));
@@ -269,13 +272,13 @@ impl Machine for Survey {
     }
 
     fn hear_link(&mut self, _: Side, state: LinkState) {
-        self.roster.hear_link(state);
+        self.live_replicas.hear_link(state);
     }
 
     fn advance(&mut self, now: Now) -> Moment {
-        self.roster.advance(now);
+        self.live_replicas.advance(now);
         self.relays
-            .retain(|_, (_, heard_at)| now.since(*heard_at) <= self.roster.patience);
+            .retain(|_, (_, heard_at)| now.since(*heard_at) <= self.live_replicas.timeout);
         now.steady + BEACON_PERIOD * 2
     }
 

@@ -26,7 +26,7 @@ pub(crate) struct Batch {
     pub(crate) stored_at: WallTime,
     /// A gap: retention has removed these items, and there are no entries.
     pub(crate) lost: bool,
-    /// The source sent these items to another replica first, so they may have twins.
+    /// The source sent these items to another replica first, so they may have resent copies.
     pub(crate) resent: bool,
     /// What must be read before this batch.
     pub(crate) after: Heads,

@@ -7,11 +7,11 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::address::{Address, Channel, ReplicaId};
-use super::live_replicas::{Roster, Seen, majority_of};
+use super::live_replicas::{LiveReplicas, Seen, majority_of};
 use super::machine::{Action, Outbox, Side};
 use super::message::Message;
 use super::reach::LinkState;
-use super::time::{CLIENT_PATIENCE, Moment, Now};
+use super::time::{CLIENT_TIMEOUT, Moment, Now};
 
 /// Discovery may swallow the first pings.
 const PING_PERIOD: Duration = Duration::from_millis(25);
@@ -38,7 +38,7 @@ pub(crate) enum Fitness {
 
 #[derive(Debug)]
 pub(crate) struct Contacts {
-    pub(crate) roster: Roster,
+    pub(crate) live_replicas: LiveReplicas,
     pub(crate) out: Outbox,
     contacts: BTreeMap<ReplicaId, Contact>,
 }
@@ -48,7 +48,7 @@ impl Contacts {
         let mut out = Outbox::new(side);
         out.act(Channel::Beacons, Action::Listen);
         Self {
-            roster: Roster::new(now, CLIENT_PATIENCE),
+            live_replicas: LiveReplicas::new(now, CLIENT_TIMEOUT),
             out,
             contacts: BTreeMap::new(),
         }
@@ -57,9 +57,9 @@ impl Contacts {
     pub(crate) fn handle(&mut self, now: Now, from: Address, message: &Message) {
         match message {
             _ if message.is_misattributed(from) => {}
-            Message::Beacon(beacon) if self.roster.observe(now, beacon) => {
+            Message::Beacon(beacon) if self.live_replicas.observe(now, beacon) => {
                 self.contacts
-                    .retain(|&id, _| self.roster.get(now, id).is_some());
+                    .retain(|&id, _| self.live_replicas.get(now, id).is_some());
                 self.contacts.insert(beacon.id, Contact::default());
             }
             Message::Pong(_) => {
@@ -73,9 +73,9 @@ impl Contacts {
 
     /// Returns when the next ping is due, or `latest` if that is sooner.
     pub(crate) fn advance(&mut self, now: Now, mut latest: Moment) -> Moment {
-        self.roster.advance(now);
+        self.live_replicas.advance(now);
         for (&id, contact) in &mut self.contacts {
-            if contact.greeted || self.roster.get(now, id).is_none() {
+            if contact.greeted || self.live_replicas.get(now, id).is_none() {
                 continue;
             }
             if now.steady >= contact.next_ping {
@@ -100,7 +100,10 @@ impl Contacts {
 
     /// `None` if the replica does not answer at all.
     pub(crate) fn fitness(&self, now: Now, id: ReplicaId) -> Option<Fitness> {
-        let seen = self.roster.get(now, id).filter(|s| s.beacon.serving)?;
+        let seen = self
+            .live_replicas
+            .get(now, id)
+            .filter(|s| s.beacon.serving)?;
         let contact = self.contacts.get(&id).filter(|contact| contact.greeted)?;
         Some(if now.steady < contact.distrusted_until {
             Fitness::Distrusted
@@ -114,7 +117,7 @@ impl Contacts {
     }
 
     pub(crate) fn answering(&self, now: Now) -> impl Iterator<Item = (Fitness, &Seen)> {
-        self.roster
+        self.live_replicas
             .alive(now)
             .filter_map(move |seen| Some((self.fitness(now, seen.beacon.id)?, seen)))
     }
@@ -131,10 +134,10 @@ impl Contacts {
 
     /// Why nothing gets done in this domain.
     pub(crate) fn obstacle(&self, now: Now) -> Obstacle {
-        if let Some(obstacle) = Obstacle::of_domain(&self.roster, now) {
+        if let Some(obstacle) = Obstacle::of_domain(&self.live_replicas, now) {
             return obstacle;
         }
-        let alive = self.roster.alive(now);
+        let alive = self.live_replicas.alive(now);
         let mut troubled = alive.filter(|seen| seen.beacon.quorum && !seen.beacon.writable);
         match troubled.find_map(|s| Some((s.beacon.id, s.beacon.troubles.first()?))) {
             Some((id, trouble)) => Obstacle::Trouble(id, trouble.clone()),
@@ -156,11 +159,11 @@ pub(crate) enum Obstacle {
 }
 
 impl Obstacle {
-    pub(crate) fn of_domain(roster: &Roster, now: Now) -> Option<Self> {
-        if let Some(LinkState::Down(cause)) = &roster.link {
+    pub(crate) fn of_domain(live_replicas: &LiveReplicas, now: Now) -> Option<Self> {
+        if let Some(LinkState::Down(cause)) = &live_replicas.link {
             return Some(Self::LinkDown(cause.clone()));
         }
-        let alive = roster.alive(now);
+        let alive = live_replicas.alive(now);
         let Some(any) = alive.clone().next() else {
             return Some(Self::NoReplica);
         };

@@ -55,7 +55,7 @@ impl Machine for Fetcher {
     }
 
     fn hear_link(&mut self, side: Side, state: LinkState) {
-        self.sites[side].roster.hear_link(state);
+        self.sites[side].live_replicas.hear_link(state);
     }
 
     fn advance(&mut self, now: Now) -> Moment {

@@ -48,7 +48,7 @@ impl Finder {
     /// the last version that was acked there.
     pub(crate) fn found(&self, now: Now) -> Option<Option<Arc<Batch>>> {
         let has_majority = |site: &&Site| {
-            let any = site.contacts.roster.alive(now).next();
+            let any = site.contacts.live_replicas.alive(now).next();
             any.is_some_and(|seen| site.answers.len() >= majority_of(&seen.beacon.members))
         };
         let sites = if now.since(self.started_at) < HEAD_START {
@@ -86,7 +86,7 @@ impl Machine for Finder {
     }
 
     fn hear_link(&mut self, side: Side, state: LinkState) {
-        self.sites[side].contacts.roster.hear_link(state);
+        self.sites[side].contacts.live_replicas.hear_link(state);
     }
 
     fn advance(&mut self, now: Now) -> Moment {
@@ -98,7 +98,7 @@ impl Machine for Finder {
         } in &mut self.sites
         {
             next = contacts.advance(now, next);
-            let retry = contacts.roster.reach().retry();
+            let retry = contacts.live_replicas.reach().retry();
             let ids: Vec<_> = contacts
                 .answering(now)
                 .map(|(_, seen)| seen.beacon.id)

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::address::ReplicaId;
 use super::batch::Batch;
 use super::journal::{Heads, JournalId, MAX_JOURNALS};
-use super::live_replicas::{Roster, Seen};
+use super::live_replicas::{LiveReplicas, Seen};
 use super::time::{Moment, Now};
 
 /// How long a member that is silent, or does not answer, keeps a gap open. Enough for a restart.
@@ -38,7 +38,7 @@ impl Gaps {
     pub(crate) fn accept(
         &mut self,
         now: Now,
-        roster: &Roster,
+        live_replicas: &LiveReplicas,
         heads: &Heads,
         from: ReplicaId,
         gap: &Batch,
@@ -50,9 +50,9 @@ impl Gaps {
         let reports = self.reports.entry(journal).or_default();
         reports.retain(|_, gone| gone.contains(&next));
         let gone_through = *reports.entry(from).or_insert(next..=gap.last).end();
-        let least = self.least_removed(now, roster, journal, next);
+        let least = self.least_removed(now, live_replicas, journal, next);
         let is_believed = least.is_none_or(|(through, _)| gone_through <= through)
-            && !self.awaits_member(now, roster, journal);
+            && !self.awaits_member(now, live_replicas, journal);
         if !is_believed {
             self.last_declined = Some(journal);
         }
@@ -64,7 +64,7 @@ impl Gaps {
     pub(crate) fn review(
         &mut self,
         now: Now,
-        roster: &Roster,
+        live_replicas: &LiveReplicas,
         heads: &Heads,
         is_reachable: impl Fn(&Seen) -> bool,
     ) -> Option<ReplicaId> {
@@ -74,7 +74,7 @@ impl Gaps {
         });
         let before = std::mem::take(&mut self.unreachable_since);
         let &first = self.reports.keys().next()?;
-        let unreachable = roster.alive(now).filter(|seen| !is_reachable(seen));
+        let unreachable = live_replicas.alive(now).filter(|seen| !is_reachable(seen));
         self.unreachable_since = unreachable
             .map(|seen| seen.beacon.id)
             .map(|id| (id, before.get(&id).copied().unwrap_or(now.steady)))
@@ -83,7 +83,8 @@ impl Gaps {
             .last_declined
             .filter(|j| self.reports.contains_key(j))
             .unwrap_or(first);
-        let (_, replica) = self.least_removed(now, roster, journal, heads.get(journal) + 1)?;
+        let (_, replica) =
+            self.least_removed(now, live_replicas, journal, heads.get(journal) + 1)?;
         Some(replica).filter(|id| !self.unreachable_since.contains_key(id))
     }
 
@@ -92,7 +93,7 @@ impl Gaps {
     fn least_removed(
         &self,
         now: Now,
-        roster: &Roster,
+        live_replicas: &LiveReplicas,
         journal: JournalId,
         next: u64,
     ) -> Option<(u64, ReplicaId)> {
@@ -104,7 +105,7 @@ impl Gaps {
             let gone = self.reports.get(&journal)?.get(&id)?;
             gone.contains(&next).then_some(*gone.end())
         };
-        roster
+        live_replicas
             .alive(now)
             .filter(|seen| seen.heads.get(journal) >= next && !is_given_up(seen.beacon.id))
             .map(|seen| (gone_through(seen.beacon.id).unwrap_or(0), seen.beacon.id))
@@ -112,13 +113,20 @@ impl Gaps {
     }
 
     /// Some member may hold the journal, and has yet to say.
-    pub(crate) fn awaits_member(&self, now: Now, roster: &Roster, journal: JournalId) -> bool {
-        let members = roster.alive(now).flat_map(|seen| &seen.beacon.members);
+    pub(crate) fn awaits_member(
+        &self,
+        now: Now,
+        live_replicas: &LiveReplicas,
+        journal: JournalId,
+    ) -> bool {
+        let members = live_replicas
+            .alive(now)
+            .flat_map(|seen| &seen.beacon.members);
         members
             .filter(|&&id| Some(id) != self.own)
-            .any(|&id| match roster.get(now, id) {
+            .any(|&id| match live_replicas.get(now, id) {
                 Some(seen) => !seen.is_fully_known() && seen.heads.get(journal) == 0,
-                None => roster.silence(now, id) < MEMBER_TIMEOUT,
+                None => live_replicas.silence(now, id) < MEMBER_TIMEOUT,
             })
     }
 }

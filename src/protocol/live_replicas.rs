@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::address::ReplicaId;
 use super::journal::{Heads, MAX_JOURNALS};
 use super::message::{Beacon, MAX_MEMBERS};
-use super::reach::{LINK_PATIENCE, LinkState, Reach};
+use super::reach::{LINK_TIMEOUT, LinkState, Reach};
 use super::time::{BEACON_PERIOD, Moment, Now};
 
 /// A replica lags if it lacks what another announced this long ago.
@@ -34,8 +34,8 @@ impl Seen {
 }
 
 #[derive(Debug)]
-pub(crate) struct Roster {
-    pub(crate) patience: Duration,
+pub(crate) struct LiveReplicas {
+    pub(crate) timeout: Duration,
     /// `None` unless the replicas are beyond a link.
     pub(crate) link: Option<LinkState>,
     replicas: BTreeMap<ReplicaId, Seen>,
@@ -47,10 +47,10 @@ pub(crate) struct Roster {
     listening_since: Moment,
 }
 
-impl Roster {
-    pub(crate) fn new(now: Now, patience: Duration) -> Self {
+impl LiveReplicas {
+    pub(crate) fn new(now: Now, timeout: Duration) -> Self {
         Self {
-            patience,
+            timeout,
             link: None,
             replicas: BTreeMap::new(),
             lag_target: Heads::default(),
@@ -64,7 +64,7 @@ impl Roster {
     pub(crate) fn hear_link(&mut self, state: LinkState) {
         self.replicas.clear();
         self.listening_since = self.stepped_at;
-        (self.patience, self.link) = (LINK_PATIENCE, Some(state));
+        (self.timeout, self.link) = (LINK_TIMEOUT, Some(state));
     }
 
     pub(crate) fn reach(&self) -> Reach {
@@ -86,12 +86,12 @@ impl Roster {
             }
             seen.previous = std::mem::replace(&mut seen.beacon, Arc::clone(beacon));
             let silence = now.since(std::mem::replace(&mut seen.heard_at, now.steady));
-            return silence > self.patience;
+            return silence > self.timeout;
         }
         if self.replicas.len() >= 2 * MAX_MEMBERS {
-            let patience = self.patience;
+            let timeout = self.timeout;
             self.replicas
-                .retain(|_, seen| now.since(seen.heard_at) <= patience);
+                .retain(|_, seen| now.since(seen.heard_at) <= timeout);
             return false;
         }
         let seen = Seen {
@@ -109,7 +109,7 @@ impl Roster {
     /// Call at least once in each beacon period.
     pub(crate) fn advance(&mut self, now: Now) {
         self.forgive_own_pause(now);
-        if now.since(self.lag_target_set) < self.reach().pick(LAG, LINK_PATIENCE) {
+        if now.since(self.lag_target_set) < self.reach().pick(LAG, LINK_TIMEOUT) {
             return;
         }
         for seen in self.replicas.values_mut() {
@@ -141,17 +141,17 @@ impl Roster {
     }
 
     pub(crate) fn alive(&self, now: Now) -> impl Iterator<Item = &Seen> + Clone {
-        let patience = self.patience;
+        let timeout = self.timeout;
         self.replicas
             .values()
-            .filter(move |seen| now.since(seen.heard_at) <= patience)
+            .filter(move |seen| now.since(seen.heard_at) <= timeout)
     }
 
     /// The replica, if it is alive.
     pub(crate) fn get(&self, now: Now, id: ReplicaId) -> Option<&Seen> {
         self.replicas
             .get(&id)
-            .filter(|seen| now.since(seen.heard_at) <= self.patience)
+            .filter(|seen| now.since(seen.heard_at) <= self.timeout)
     }
 
     /// For how long we have listened without hearing the replica.

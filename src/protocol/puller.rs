@@ -99,8 +99,8 @@ impl Puller {
         };
         let held = if waited { LONG_POLL } else { Duration::ZERO };
         let retry = self.reach.retry();
-        let patience = (retry + self.round_trip * 2).min(RETRY * 32) * (1 << self.misses.min(3));
-        let overdue = now.since(sent) >= held + patience;
+        let timeout = (retry + self.round_trip * 2).min(RETRY * 32) * (1 << self.misses.min(3));
+        let overdue = now.since(sent) >= held + timeout;
         if overdue {
             self.open = None;
             self.misses += 1;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::time::RETRY;
 
-/// A gateway passes on one beacon in ten.
+/// A listener passes on one beacon in ten.
 pub(crate) const LINK_BEACON_PERIOD: Duration = Duration::from_secs(1);
-pub(crate) const LINK_PATIENCE: Duration = Duration::from_secs(4);
+pub(crate) const LINK_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Reach {

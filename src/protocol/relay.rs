@@ -151,7 +151,7 @@ impl Relay {
             if batch.lost
                 && !(to
                     .gaps
-                    .accept(now, &from.contacts.roster, &held, source, batch)
+                    .accept(now, &from.contacts.live_replicas, &held, source, batch)
                     && to.stories.admits_gap(now))
             {
                 declined = true;
@@ -211,7 +211,7 @@ impl Relay {
                 |seen: &Seen| end.contacts.fitness(now, seen.beacon.id) > Some(Fitness::CutOff);
             let for_gap = other
                 .gaps
-                .review(now, &end.contacts.roster, &other.held, serves);
+                .review(now, &end.contacts.live_replicas, &other.held, serves);
             let source = chosen.and(for_gap).or(chosen);
             if std::mem::replace(&mut end.source, source) != source {
                 other.pulls.reset();
@@ -254,8 +254,8 @@ impl Relay {
     /// Of relays side by side, the lowest id works and the others watch.
     fn review(&mut self, now: Now) {
         for end in &mut self.ends {
-            if end.contacts.roster.alive(now).next().is_some() {
-                end.announced = end.contacts.roster.all_heads(now);
+            if end.contacts.live_replicas.alive(now).next().is_some() {
+                end.announced = end.contacts.live_replicas.all_heads(now);
             }
         }
         for side in 0..2 {
@@ -276,9 +276,12 @@ impl Relay {
                 self.stand_in_until = now.steady + STAND_IN;
             }
         }
-        let patience = self.ends.each_ref().map(|end| end.contacts.roster.patience);
+        let timeout = self
+            .ends
+            .each_ref()
+            .map(|end| end.contacts.live_replicas.timeout);
         let fresh = |heard: &[Option<Moment>; 2]| {
-            [0, 1].map(|side| heard[side].is_some_and(|at| now.since(at) <= patience[side]))
+            [0, 1].map(|side| heard[side].is_some_and(|at| now.since(at) <= timeout[side]))
         };
         self.rivals.retain(|_, heard| fresh(heard).contains(&true));
         let outranked = self.rivals.values().any(|heard| fresh(heard) == [true; 2]);
@@ -288,7 +291,7 @@ impl Relay {
 
 impl End {
     fn run_of(&self, now: Now, replica: Option<ReplicaId>) -> Run {
-        let beacon = &self.contacts.roster.get(now, replica?)?.beacon;
+        let beacon = &self.contacts.live_replicas.get(now, replica?)?.beacon;
         Some((beacon.id, beacon.incarnation))
     }
 
@@ -332,7 +335,7 @@ impl Machine for Relay {
     }
 
     fn hear_link(&mut self, side: Side, state: LinkState) {
-        self.ends[side].contacts.roster.hear_link(state);
+        self.ends[side].contacts.live_replicas.hear_link(state);
         self.ends[side].offers.set_reach(Reach::Link);
         self.ends[1 - side].pulls.set_reach(Reach::Link);
     }

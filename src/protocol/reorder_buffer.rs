@@ -13,12 +13,12 @@ const MAX_BATCHES: usize = 256;
 
 /// When full it drops the oldest, which the next pull brings again.
 #[derive(Debug, Default)]
-pub(crate) struct Stash {
+pub(crate) struct ReorderBuffer {
     batches: VecDeque<Arc<Batch>>,
     bytes: usize,
 }
 
-impl Stash {
+impl ReorderBuffer {
     /// Keeps no gap, which must not be taken on one replica's word.
     pub(crate) fn put(&mut self, batch: &Arc<Batch>) {
         if batch.lost {

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) const BEACON_PERIOD: Duration = Duration::from_millis(100);
 /// A client leaves a replica after four missed beacons. A false alarm only costs a resend.
-pub(crate) const CLIENT_PATIENCE: Duration = Duration::from_millis(400);
+pub(crate) const CLIENT_TIMEOUT: Duration = Duration::from_millis(400);
 /// Replicas wait longer for one another, as no write waits for an election.
-pub(crate) const PEER_PATIENCE: Duration = Duration::from_secs(1);
+pub(crate) const PEER_TIMEOUT: Duration = Duration::from_secs(1);
 /// An unanswered request is first repeated after this long.
 pub(crate) const RETRY: Duration = Duration::from_millis(150);
 /// How long a replica holds a pull that asks to wait for news.

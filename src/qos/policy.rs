@@ -50,7 +50,7 @@ pub struct SourceQos {
     pub batch_bytes: Option<usize>,
     /// BATCH: an item larger than this travels alone.
     pub batch_item_bytes: Option<usize>,
-    /// BATCH: how long an item may wait for company. By default it does not wait.
+    /// BATCH: how long an item may wait for more items. By default it does not wait.
     pub batch_wait: Option<Duration>,
 }
 

@@ -16,11 +16,11 @@ use super::sources::Sources;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::message::Beacon;
 use crate::protocol::replica::log::Log;
-use crate::protocol::replica::storage::{Damage, Write};
+use crate::protocol::replica::storage::{Corruption, Write};
 use crate::protocol::replica::{Config, Halt, Replica};
 use crate::protocol::time::Now;
 use crate::store::{DiskEvent, Folder, Store, StoreError};
-use crate::transport::dds::Hub;
+use crate::transport::dds::DdsTransport;
 use crate::transport::mailbox::Mailbox;
 
 /// For each priority: the windows of eight busy sources.
@@ -32,10 +32,13 @@ pub(crate) enum ReplicaError {
     #[error("the data folder {}: {error}", folder.display())]
     Store { folder: PathBuf, error: StoreError },
     #[error(
-        "the store in {} is damaged: {damage}. A lone replica has no peer to refill from; \
+        "the store in {} is damaged: {corruption}. A lone replica has no peer to refill from; \
          restore a backup, or move the folder away to start empty", folder.display()
     )]
-    DamagedAlone { folder: PathBuf, damage: Damage },
+    DamagedAlone {
+        folder: PathBuf,
+        corruption: Corruption,
+    },
     #[error("the data folder {0}: {1}. A lone replica has no peer to refill from; restore a backup, or remove {0}/witness to go on with what it holds", folder.display(), error)]
     ShortAlone { folder: PathBuf, error: StoreError },
     #[error("{0}")]
@@ -46,7 +49,7 @@ pub(crate) enum ReplicaError {
 pub(crate) trait Service: Sized {
     type Options: Copy;
 
-    fn start(hub: &Hub, id: ReplicaId, options: Self::Options) -> std::io::Result<Self>;
+    fn start(dds: &DdsTransport, id: ReplicaId, options: Self::Options) -> std::io::Result<Self>;
 
     /// Takes the replica's latest beacon, and returns the troubles that the next should tell of.
     fn report(&self, beacon: &Arc<Beacon>) -> Vec<String>;
@@ -101,19 +104,21 @@ impl ReplicaNode {
     /// Serves until `stop`. A damaged store is set aside, and the replica goes on with a new one.
     pub(crate) async fn run<S: Service>(
         &self,
-        hub: &Hub,
+        dds: &DdsTransport,
         options: S::Options,
         stop: impl Future<Output = ()>,
     ) -> Result<(), ReplicaError> {
-        if hub.is_secure() {
+        if dds.is_secure() {
             info!("DDS Security is on: only participants with a certificate are heard");
         }
         let mut stop = pin!(stop);
         loop {
-            let damage = match self.run_once::<S>(hub, options, &mut stop).await {
+            let corruption = match self.run_once::<S>(dds, options, &mut stop).await {
                 Ok(None) => return Ok(()),
                 Ok(Some(Halt::Refused(cause))) => return Err(ReplicaError::Refused(cause)),
-                Ok(Some(Halt::Damaged(damage))) | Err(StoreError::Damaged(damage)) => damage,
+                Ok(Some(Halt::Damaged(corruption))) | Err(StoreError::Damaged(corruption)) => {
+                    corruption
+                }
                 Err(error @ (StoreError::Short(_) | StoreError::Witness(_))) => {
                     return Err(ReplicaError::ShortAlone {
                         folder: self.path.clone(),
@@ -124,14 +129,14 @@ impl ReplicaNode {
             };
             if self.config.members.len() == 1 {
                 let folder = self.path.clone();
-                return Err(ReplicaError::DamagedAlone { folder, damage });
+                return Err(ReplicaError::DamagedAlone { folder, corruption });
             }
             let aside = self
                 .folder
                 .set_aside()
                 .map_err(|e| store_error(&self.path, e))?;
             error!(
-                "the store is damaged: {damage}. It is set aside in {}, and a new one fills from the peers",
+                "the store is damaged: {corruption}. It is set aside in {}, and a new one fills from the peers",
                 aside.display()
             );
         }
@@ -139,7 +144,7 @@ impl ReplicaNode {
 
     async fn run_once<S: Service>(
         &self,
-        hub: &Hub,
+        dds: &DdsTransport,
         options: S::Options,
         stop: &mut (impl Future<Output = ()> + Unpin),
     ) -> Result<Option<Halt>, StoreError> {
@@ -168,9 +173,9 @@ impl ReplicaNode {
         let log = Log::new(Box::new(reader), recovered);
         let mut replica = Replica::new(clock::now(), self.config.clone(), log, clock::fresh_rng());
         let mailbox = Mailbox::new(MAILBOX_BYTES);
-        let port = hub.replica_port(self.config.id, mailbox.clone());
+        let port = dds.replica_port(self.config.id, mailbox.clone());
         let mut wiring = Wiring::new(vec![Arc::new(port)], mailbox);
-        let service = S::start(hub, self.config.id, options)?;
+        let service = S::start(dds, self.config.id, options)?;
         let mut told = Arc::clone(&replica.beacon);
         let mut last_beacon_at = clock::now();
         let mut sources = self.sources.clone();
@@ -183,7 +188,7 @@ impl ReplicaNode {
             {
                 sources.borrow_and_update().apply(&mut replica);
             }
-            replica.undecodable = hub.undecodable();
+            replica.undecodable = dds.undecodable();
             let next = wiring.turn(&mut replica, clock::now());
             let writes = replica.take_writes();
             if writes
@@ -202,7 +207,7 @@ impl ReplicaNode {
                     // Recovery and the making of endpoints leave megabytes behind.
                     spawn_blocking(crate::sys::heap::trim);
                 }
-                tell_changes(hub.domain(), &told, &replica.beacon);
+                tell_changes(dds.domain(), &told, &replica.beacon);
                 tell_clock_step(
                     std::mem::replace(&mut last_beacon_at, clock::now()),
                     last_beacon_at,
@@ -216,7 +221,7 @@ impl ReplicaNode {
                 Some(event) = disk.recv() => match event {
                     DiskEvent::Synced(synced) => replica.synced(synced),
                     DiskEvent::Failed(error) => replica.write_failed(error),
-                    DiskEvent::Damaged(damage) => replica.halt = Some(Halt::Damaged(damage)),
+                    DiskEvent::Damaged(corruption) => replica.halt = Some(Halt::Damaged(corruption)),
                 },
                 () = wiring.wait(next) => {}
             }

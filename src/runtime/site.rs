@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::transport::Port;
-use crate::transport::dds::Hub;
+use crate::transport::dds::DdsTransport;
 use crate::transport::mailbox::Mailbox;
 use crate::transport::quic::{Link, Target};
 
@@ -42,14 +42,14 @@ impl Place {
 
 #[derive(Clone)]
 pub(crate) enum Site {
-    Domain(Hub),
+    Domain(DdsTransport),
     Link(Link),
 }
 
 impl Site {
-    pub(crate) fn hub(&self) -> Option<&Hub> {
+    pub(crate) fn dds(&self) -> Option<&DdsTransport> {
         match self {
-            Self::Domain(hub) => Some(hub),
+            Self::Domain(dds) => Some(dds),
             Self::Link(_) => None,
         }
     }
@@ -57,21 +57,21 @@ impl Site {
     /// A link learns its domain when it connects, and says 0 until then.
     pub(crate) fn domain(&self) -> u16 {
         match self {
-            Self::Domain(hub) => hub.domain(),
+            Self::Domain(dds) => dds.domain(),
             Self::Link(link) => link.domain().unwrap_or_default(),
         }
     }
 
     pub(crate) fn name(&self) -> String {
         match self {
-            Self::Domain(hub) => format!("domain {}", hub.domain()),
+            Self::Domain(dds) => format!("domain {}", dds.domain()),
             Self::Link(link) => link.target().to_string(),
         }
     }
 
     pub(crate) fn port(&self, mailbox: Mailbox) -> Arc<dyn Port> {
         match self {
-            Self::Domain(hub) => Arc::new(hub.port(mailbox)),
+            Self::Domain(dds) => Arc::new(dds.port(mailbox)),
             Self::Link(link) => Arc::new(link.port(mailbox)),
         }
     }
@@ -79,7 +79,7 @@ impl Site {
     /// Sends what is queued, and leaves.
     pub(crate) async fn close(&self) {
         match self {
-            Self::Domain(hub) => hub.close().await,
+            Self::Domain(dds) => dds.close().await,
             Self::Link(link) => link.close().await,
         }
     }

@@ -42,9 +42,9 @@ const STALL: Duration = Duration::from_secs(60);
 
 /// Says that a connection is making progress. One that makes none is closed.
 #[derive(Clone, Default)]
-pub(super) struct Pulse(Arc<(Notify, AtomicBool)>);
+pub(super) struct Progress(Arc<(Notify, AtomicBool)>);
 
-impl Pulse {
+impl Progress {
     pub(super) fn beat(&self) {
         self.0.0.notify_one();
     }
@@ -161,10 +161,10 @@ async fn converse(socket: TcpStream, router: Router) {
     socket2::SockRef::from(&socket)
         .set_tcp_notsent_lowat(UNSENT_BYTES)
         .ok();
-    let pulse = Pulse::default();
+    let progress = Progress::default();
     let answer = service_fn(|mut request: Request<Incoming>| {
-        pulse.beat();
-        request.extensions_mut().insert(pulse.clone());
+        progress.beat();
+        request.extensions_mut().insert(progress.clone());
         router.clone().call(request)
     });
     let connection = http1::Builder::new()
@@ -177,7 +177,7 @@ async fn converse(socket: TcpStream, router: Router) {
     tokio::select! {
         // A client that breaks off is no trouble of ours.
         _ = connection => {}
-        () = pulse.stopped() => {}
+        () = progress.stopped() => {}
     }
 }
 

@@ -9,10 +9,10 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::{Metric, Registry};
 
 use super::overview::Overview;
-use super::publish::Desk;
+use super::publish::PublishHandler;
 use super::stream::Streams;
 use crate::clock;
-use crate::monitor::history::Chronicle;
+use crate::monitor::history::ClusterHistory;
 use crate::monitor::history::timeline::Kind;
 use crate::monitor::view::Snapshot;
 
@@ -25,7 +25,7 @@ type Counters = Family<Labels, Counter>;
 /// Each scrape has a registry of its own, so that a series ends when its subject is gone.
 /// The library adds `_total` to the name of a counter, and a full stop to the help.
 #[rustfmt::skip]
-pub(super) fn render(overview: &Overview, streams: &Streams, desk: &Desk) -> String {
+pub(super) fn render(overview: &Overview, streams: &Streams, publisher: &PublishHandler) -> String {
     let mut registry = Registry::with_prefix("revenge");
     let build: Gauges = family(&mut registry, "build_info", "The release");
     build.get_or_create(&vec![("version", env!("CARGO_PKG_VERSION").to_owned())]).set(1);
@@ -38,7 +38,7 @@ pub(super) fn render(overview: &Overview, streams: &Streams, desk: &Desk) -> Str
     }
     for (name, help, count) in [
         ("http_streamed_items", "Items written to event streams", &streams.common.items),
-        ("http_published_items", "Items that were posted and acked", &desk.acked),
+        ("http_published_items", "Items that were posted and acked", &publisher.acked),
     ] {
         registry.register(name, help, ConstCounter::new(count.load(Ordering::Relaxed)));
     }
@@ -46,11 +46,11 @@ pub(super) fn render(overview: &Overview, streams: &Streams, desk: &Desk) -> Str
     let replicas = ReplicaMetrics::register(&mut registry);
     let relays = RelayMetrics::register(&mut registry);
     for (name, observer) in &overview.sites {
-        let (domain, chronicle) = (vec![("domain", label(name).to_owned())], observer.lock());
-        let state = chronicle.survey.snapshot(clock::now());
-        domains.add(&domain, &state, &chronicle);
+        let (domain, history) = (vec![("domain", label(name).to_owned())], observer.lock());
+        let state = history.view.snapshot(clock::now());
+        domains.add(&domain, &state, &history);
         replicas.add(&domain, &state);
-        for (far, copied) in &chronicle.crossings.totals {
+        for (far, copied) in &history.relay_counters.totals {
             relays.add(&domain, &state, far, *copied);
         }
     }
@@ -110,14 +110,14 @@ impl DomainMetrics {
         }
     }
 
-    fn add(&self, domain: &Labels, state: &Snapshot, chronicle: &Chronicle) {
-        let sink_lag = chronicle.audience.sinks().map(|sink| sink.behind).max();
-        count(&self.stored, domain, chronicle.stored);
-        count(&self.delivered, domain, chronicle.audience.delivered);
+    fn add(&self, domain: &Labels, state: &Snapshot, history: &ClusterHistory) {
+        let sink_lag = history.sink_table.sinks().map(|sink| sink.behind).max();
+        count(&self.stored, domain, history.stored);
+        count(&self.delivered, domain, history.sink_table.delivered);
         gauge(&self.sink_lag, domain, sink_lag);
         gauge(&self.troubles, domain, state.troubles.len() as u64);
         for kind in Kind::ALL {
-            let total = chronicle.timeline.totals.get(&kind).copied().unwrap_or(0);
+            let total = history.timeline.totals.get(&kind).copied().unwrap_or(0);
             let labels = with(domain, "kind", format!("{kind:?}").to_lowercase());
             count(&self.events, &labels, total);
         }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Role, Subject};
 use crate::clock;
-use crate::monitor::history::Chronicle;
+use crate::monitor::history::ClusterHistory;
 use crate::monitor::observer::Observer;
 use crate::monitor::view::{Snapshot, Status};
 use crate::runtime::site::Site;
@@ -18,7 +18,7 @@ pub(super) struct Overview {
     pub(super) role: Role,
     near: Site,
     /// With their names.
-    pub(super) sites: Vec<(String, Observer<Chronicle>)>,
+    pub(super) sites: Vec<(String, Observer<ClusterHistory>)>,
 }
 
 #[derive(Serialize)]
@@ -35,7 +35,7 @@ impl Overview {
         let near = sites[0].clone();
         let sites = sites
             .iter()
-            .map(|site| (site.name(), Observer::chronicle(site)))
+            .map(|site| (site.name(), Observer::history(site)))
             .collect();
         Self { role, near, sites }
     }
@@ -63,12 +63,12 @@ impl Overview {
         Some(printable(&words.join("; ")).into_owned())
     }
 
-    fn is_well(&self, observer: &Observer<Chronicle>) -> bool {
+    fn is_well(&self, observer: &Observer<ClusterHistory>) -> bool {
         let Role::Replica(id) = self.role else {
             return observer.present().is_writable();
         };
-        let chronicle = observer.lock();
-        let beacon = chronicle.survey.beacon(clock::now(), id);
+        let history = observer.lock();
+        let beacon = history.view.beacon(clock::now(), id);
         beacon.is_some_and(|beacon| beacon.serving && beacon.writable)
     }
 
@@ -87,11 +87,11 @@ impl Overview {
     }
 }
 
-fn site(name: &str, chronicle: &Chronicle) -> Value {
-    let state = chronicle.survey.snapshot(clock::now());
+fn site(name: &str, history: &ClusterHistory) -> Value {
+    let state = history.view.snapshot(clock::now());
     let partitions = state.replicas.iter().map(|replica| {
-        let sinks = chronicle
-            .audience
+        let sinks = history
+            .sink_table
             .sinks()
             .filter(|sink| sink.replica == replica.id);
         let mut sinks = Vec::from_iter(sinks);
@@ -102,7 +102,7 @@ fn site(name: &str, chronicle: &Chronicle) -> Value {
         "name": name,
         "partitions": Vec::from_iter(partitions),
         "state": state,
-        "samples": chronicle.samples,
-        "timeline": chronicle.timeline.latest,
+        "samples": history.samples,
+        "timeline": history.timeline.latest,
     })
 }

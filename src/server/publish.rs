@@ -13,7 +13,7 @@ use hyper::http::request::Parts;
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::listener::Pulse;
+use super::listener::Progress;
 use super::reply::{self, Refusal, Reply};
 use super::trimmer::Trimmer;
 use crate::client::Client;
@@ -34,7 +34,7 @@ const MAX_PARSERS: usize = 4;
 /// Enough unacked items to fill the source's batches.
 const WINDOW: usize = 4096;
 
-pub(super) struct Desk {
+pub(super) struct PublishHandler {
     client: Client,
     room: Arc<Semaphore>,
     item_room: Arc<Semaphore>,
@@ -54,7 +54,7 @@ struct Answer {
     error: Option<String>,
 }
 
-impl Desk {
+impl PublishHandler {
     pub(super) fn new(client: Client, trimmer: Trimmer) -> Self {
         Self {
             client,
@@ -70,7 +70,7 @@ impl Desk {
         &self,
         head: &Parts,
         body: Body,
-        pulse: &Pulse,
+        progress: &Progress,
     ) -> Result<Reply, Refusal> {
         if head.uri.query().is_some_and(|query| !query.is_empty()) {
             return Err(Refusal::bad_request(
@@ -87,7 +87,7 @@ impl Desk {
                 "send the body uncompressed",
             ));
         }
-        let (bytes, room) = self.receive(body, pulse).await?;
+        let (bytes, room) = self.receive(body, progress).await?;
         let _trim = (bytes.len() > MAX_ITEM_BYTES).then(|| self.trimmer.on_drop());
         let parser = Arc::clone(&self.parsers).acquire_owned().await;
         let item_room = Arc::clone(&self.item_room);
@@ -105,7 +105,7 @@ impl Desk {
         let mut outcomes = send_all(self.client.default_source().clone(), entries);
         let mut status = StatusCode::OK;
         while let Some((place, outcome)) = outcomes.next().await {
-            pulse.beat();
+            progress.beat();
             match outcome {
                 Ok(ack) => answer.acks.push(ack),
                 Err(Error::Rejected(cause)) => {
@@ -132,7 +132,7 @@ impl Desk {
     async fn receive(
         &self,
         mut body: Body,
-        pulse: &Pulse,
+        progress: &Progress,
     ) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refusal> {
         let (mut bytes, mut room) = (Vec::new(), take(&self.room, 0)?);
         loop {
@@ -150,7 +150,7 @@ impl Desk {
                 .unwrap_or_default();
             room.merge(take(&self.room, data.len())?);
             bytes.extend_from_slice(&data);
-            pulse.beat();
+            progress.beat();
         }
     }
 }

@@ -17,9 +17,9 @@ use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, StatusCode, Uri};
 
 use super::guard::Guard;
-use super::listener::Pulse;
+use super::listener::Progress;
 use super::overview::Overview;
-use super::publish::Desk;
+use super::publish::PublishHandler;
 use super::reply::{self, Refusal, Reply};
 use super::stream::{self, Streams};
 use super::trimmer::Trimmer;
@@ -54,7 +54,7 @@ pub(super) struct Service {
     guard: Guard,
     overview: Overview,
     streams: Streams,
-    desk: Desk,
+    publisher: PublishHandler,
 }
 
 type Shared = State<Arc<Service>>;
@@ -67,12 +67,12 @@ impl Service {
             guard,
             overview: Overview::new(subject),
             streams: Streams::new(client.clone(), max_streams, trimmer.clone()),
-            desk: Desk::new(client, trimmer),
+            publisher: PublishHandler::new(client, trimmer),
         }
     }
 }
 
-/// Each request must carry its connection's [`Pulse`] as an extension.
+/// Each request must carry its connection's [`Progress`] as an extension.
 pub(super) fn router(service: &Arc<Service>) -> Router {
     let origin = map_request_with_state(Arc::clone(service), check_origin);
     let token = map_request_with_state(Arc::clone(service), check_token);
@@ -130,19 +130,19 @@ async fn check_token(State(service): Shared, request: Request) -> Result<Request
 
 async fn subscribe(
     State(service): Shared,
-    Extension(pulse): Extension<Pulse>,
+    Extension(progress): Extension<Progress>,
     head: Parts,
 ) -> Result<Reply, Refusal> {
-    service.streams.open(&head, pulse).await
+    service.streams.open(&head, progress).await
 }
 
 async fn publish(
     State(service): Shared,
-    Extension(pulse): Extension<Pulse>,
+    Extension(progress): Extension<Progress>,
     request: Request,
 ) -> Result<Reply, Refusal> {
     let (head, body) = request.into_parts();
-    service.desk.publish(&head, body, &pulse).await
+    service.publisher.publish(&head, body, &progress).await
 }
 
 async fn status(State(service): Shared) -> Reply {
@@ -154,7 +154,7 @@ async fn dashboard(State(service): Shared) -> Reply {
 }
 
 async fn scrape(State(service): Shared) -> Reply {
-    let text = metrics::render(&service.overview, &service.streams, &service.desk);
+    let text = metrics::render(&service.overview, &service.streams, &service.publisher);
     reply::whole(StatusCode::OK, metrics::MEDIA_TYPE, text)
 }
 

@@ -13,7 +13,7 @@ use hyper::{HeaderMap, StatusCode};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::large::LargeItems;
-use super::listener::Pulse;
+use super::listener::Progress;
 use super::query;
 use super::reply::{self, Refusal, Reply};
 use super::subscription::{Subscription, write_notice};
@@ -80,7 +80,7 @@ impl Streams {
         self.common.open.load(Ordering::Relaxed)
     }
 
-    pub(super) async fn open(&self, request: &Parts, pulse: Pulse) -> Result<Reply, Refusal> {
+    pub(super) async fn open(&self, request: &Parts, progress: Progress) -> Result<Reply, Refusal> {
         let query = request.uri.query().unwrap_or_default();
         let mut options = query::sink_options(query).map_err(Refusal::bad_request)?;
         options.budget = Some(Arc::clone(&self.common.budget));
@@ -111,7 +111,7 @@ impl Streams {
         // With this id, a client that reconnects before its first item misses nothing.
         let id = sink.token();
         let opening = format!("{RETRY}event: listening\ndata: {{}}\nid: {id}\n\n");
-        let subscription = Subscription::new(sink, pulse, Arc::clone(&self.common), place);
+        let subscription = Subscription::new(sink, progress, Arc::clone(&self.common), place);
         let events = stream::unfold(subscription, |mut subscription| async move {
             Some((subscription.next_piece().await?, subscription))
         });

@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use super::large::Key;
-use super::listener::Pulse;
+use super::listener::Progress;
 use super::stream::{BUDGET_BYTES, Common, Place};
 use crate::client::sink::Sink;
 use crate::formats::json;
@@ -28,11 +28,11 @@ const PIECE_BYTES: usize = 16 << 10;
 /// The buffers of two sockets hold less, so a client that took this much does read.
 const PROOF_BYTES: usize = 512 << 10;
 /// How long a client may take nothing of a large item while others need the memory.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Subscription {
     sink: Sink,
-    pulse: Pulse,
+    progress: Progress,
     common: Arc<Common>,
     /// Has a permit once the last piece has gone to the socket.
     written: Arc<Semaphore>,
@@ -55,10 +55,10 @@ impl AsRef<[u8]> for Piece {
 }
 
 impl Subscription {
-    pub(super) fn new(sink: Sink, pulse: Pulse, common: Arc<Common>, place: Place) -> Self {
+    pub(super) fn new(sink: Sink, progress: Progress, common: Arc<Common>, place: Place) -> Self {
         Self {
             sink,
-            pulse,
+            progress,
             common,
             written: Arc::new(Semaphore::new(1)),
             sent: 0,
@@ -70,16 +70,16 @@ impl Subscription {
     /// Waits until the client has taken what came before, so a slow one just falls behind.
     pub(super) async fn next_piece(&mut self) -> Option<Bytes> {
         let unwritten = loop {
-            match timeout(PATIENCE, Arc::clone(&self.written).acquire_owned()).await {
+            match timeout(TIMEOUT, Arc::clone(&self.written).acquire_owned()).await {
                 Ok(permit) => break permit.ok()?,
                 // Half an event cannot be taken back, so only closing frees its memory.
                 Err(_) if self.large.is_some() && self.common.large.bytes() > BUDGET_BYTES / 2 => {
-                    self.pulse.end();
+                    self.progress.end();
                 }
                 Err(_) => {}
             }
         };
-        self.pulse.beat();
+        self.progress.beat();
         if self.sent > PROOF_BYTES {
             self.sink.note_reading();
         }

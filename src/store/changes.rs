@@ -11,7 +11,7 @@ use crate::item::Status;
 use crate::protocol::batch::{Batch, Fate};
 use crate::protocol::journal::Heads;
 use crate::protocol::replica::index::{Segment, SegmentHeader};
-use crate::protocol::replica::storage::{Label, Mark, StoryChange, Write};
+use crate::protocol::replica::storage::{LogOffset, RowHeader, StoryChange, Write};
 use crate::protocol::story::Story;
 
 /// SQLite balances three pages at a time.
@@ -21,8 +21,8 @@ const LEAST_IN_PAGE: i64 = 2000;
 
 pub(super) fn apply(transaction: &Connection, write: &Write) -> Result<(), StoreError> {
     match write {
-        Write::Row(label, batch, _) => insert(transaction, label, batch)?,
-        Write::Trim(mark, floors) => trim(transaction, mark, floors)?,
+        Write::Row(header, batch, _) => insert(transaction, header, batch)?,
+        Write::Trim(offset, floors) => trim(transaction, offset, floors)?,
         Write::Segment(segment) => insert_segment(transaction, segment)?,
         Write::StoriesComplete => set_state(transaction, LACKS_STORIES, None)?,
         Write::Stories(_) | Write::Clock(_) => {}
@@ -66,13 +66,13 @@ fn seal_head(row: u64, batch: &Batch) -> Vec<u8> {
     })
 }
 
-fn insert(transaction: &Connection, label: &Label, batch: &Batch) -> rusqlite::Result<()> {
-    let (row, head) = (label.mark.row, seal_head(label.mark.row, batch));
+fn insert(transaction: &Connection, header: &RowHeader, batch: &Batch) -> rusqlite::Result<()> {
+    let (row, head) = (header.offset.row, seal_head(header.offset.row, batch));
     let values = params![
         key(row),
         key(batch.journal.0),
         key(batch.last),
-        seal(label),
+        seal(header),
         head,
         &batch.records[..]
     ];
@@ -87,24 +87,24 @@ fn insert(transaction: &Connection, label: &Label, batch: &Batch) -> rusqlite::R
     }
 }
 
-fn trim(transaction: &Connection, mark: &Mark, floors: &Heads) -> Result<(), StoreError> {
-    remove_rows(transaction, mark.row)?;
+fn trim(transaction: &Connection, offset: &LogOffset, floors: &Heads) -> Result<(), StoreError> {
+    remove_rows(transaction, offset.row)?;
     execute(
         transaction,
         "DELETE FROM versions WHERE row <= ?",
-        [key(mark.row)],
+        [key(offset.row)],
     )?;
     execute(
         transaction,
         "DELETE FROM segments WHERE last_row <= ?",
-        [key(mark.row)],
+        [key(offset.row)],
     )?;
     execute(
         transaction,
         "DELETE FROM blocks WHERE block < ?",
-        [block_key(mark.row + 1, 0)],
+        [block_key(offset.row + 1, 0)],
     )?;
-    execute(transaction, "UPDATE trimmed SET mark = ?", [seal(mark)])?;
+    execute(transaction, "UPDATE trimmed SET mark = ?", [seal(offset)])?;
     for floor in floors.iter() {
         execute(
             transaction,
@@ -118,8 +118,9 @@ fn trim(transaction: &Connection, mark: &Mark, floors: &Heads) -> Result<(), Sto
 /// A deletion makes SQLite move the rows of the next pages, and it may leave copies of their text
 /// behind. So the text is zeroed in place, and a row is deleted only once zeroed rows surround it.
 fn remove_rows(transaction: &Connection, through: u64) -> Result<(), StoreError> {
-    let trimmed: Mark = transaction
-        .query_row_and_then("SELECT mark FROM trimmed", [], |row| unseal(row, "mark"))?;
+    let trimmed: LogOffset =
+        transaction
+            .query_row_and_then("SELECT mark FROM trimmed", [], |row| unseal(row, "mark"))?;
     let zero = "UPDATE batches SET records = zeroblob(length(records)) WHERE row > ? AND row <= ?";
     execute(transaction, zero, [key(trimmed.row), key(through)])?;
     let mut newest_first = transaction.prepare_cached(

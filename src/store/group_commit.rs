@@ -18,13 +18,13 @@ const VAIN_WAITS: u32 = 2;
 const PROMPT_SYNCS: u32 = 100;
 
 #[derive(Default)]
-pub(super) struct Gathering {
+pub(super) struct GroupCommit {
     last_sync: Option<Instant>,
     vain_waits: u32,
     prompt_syncs: u32,
 }
 
-impl Gathering {
+impl GroupCommit {
     /// Adds what else should go into the sync of `writes`.
     pub(super) fn gather(&mut self, writes: &mut Vec<Write>, queue: &Receiver<Vec<Write>>) {
         writes.extend(queue.try_iter().flatten());
@@ -83,49 +83,49 @@ mod tests {
     use super::*;
     use crate::protocol::batch::Batch;
     use crate::protocol::journal::JournalId;
-    use crate::protocol::replica::storage::{Label, Mark};
+    use crate::protocol::replica::storage::{LogOffset, RowHeader};
 
     fn row(priority: Priority, bytes: usize) -> [Write; 1] {
         let mut batch = Batch::empty(JournalId::new(1, priority), 1, 1);
         batch.records = vec![0; bytes].into();
-        let label = Label {
-            mark: Mark::default(),
+        let header = RowHeader {
+            offset: LogOffset::default(),
             journal: batch.journal,
             first: 1,
             last: 1,
             stored_at: batch.stored_at,
             kept_at: batch.stored_at,
         };
-        [Write::Row(label, Arc::new(batch), Vec::new())]
+        [Write::Row(header, Arc::new(batch), Vec::new())]
     }
 
-    fn just_synced() -> (Gathering, Instant) {
+    fn just_synced() -> (GroupCommit, Instant) {
         let now = Instant::now();
-        let gathering = Gathering {
+        let group_commit = GroupCommit {
             last_sync: Some(now),
-            ..Gathering::default()
+            ..GroupCommit::default()
         };
-        (gathering, now)
+        (group_commit, now)
     }
 
     #[test]
     fn only_a_small_write_soon_after_a_sync_waits_and_gold_never() {
-        let ((mut gathering, now), small) = (just_synced(), row(Priority::Silver, 1000));
-        assert_eq!(gathering.wait_until(now, &small), Some(now + PERIOD));
-        assert_eq!(gathering.wait_until(now + PERIOD, &small), None);
+        let ((mut group_commit, now), small) = (just_synced(), row(Priority::Silver, 1000));
+        assert_eq!(group_commit.wait_until(now, &small), Some(now + PERIOD));
+        assert_eq!(group_commit.wait_until(now + PERIOD, &small), None);
         for urgent in [row(Priority::Gold, 1), row(Priority::Basic, ENOUGH_BYTES)] {
-            assert_eq!(gathering.wait_until(now, &urgent), None);
+            assert_eq!(group_commit.wait_until(now, &urgent), None);
         }
     }
 
     #[test]
     fn a_source_that_awaits_each_ack_is_seldom_kept_waiting() {
         let waits_of_a_thousand = |spread| {
-            let ((mut gathering, now), small) = (just_synced(), row(Priority::Basic, 1000));
+            let ((mut group_commit, now), small) = (just_synced(), row(Priority::Basic, 1000));
             let mut waits = 0;
             for _ in 0..1000 {
-                if gathering.wait_until(now, &small).is_some() {
-                    gathering.note_wait(spread);
+                if group_commit.wait_until(now, &small).is_some() {
+                    group_commit.note_wait(spread);
                     waits += 1;
                 }
             }

@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use self::witness::{Recorder, Witness};
-use crate::protocol::replica::storage::{Damage, Mark, Recovered, Synced};
+use crate::protocol::replica::storage::{Corruption, LogOffset, Recovered, Synced};
 use crate::protocol::time::WallTime;
 use crate::sys::private_file;
 pub(crate) use backup::back_up;
@@ -61,7 +61,7 @@ pub(crate) enum StoreError {
     )]
     NoRoomToMigrate,
     #[error("it is damaged: {0}")]
-    Damaged(#[from] Damage),
+    Damaged(#[from] Corruption),
     #[error("{0}")]
     Io(#[from] io::Error),
     #[error("{0}")]
@@ -78,7 +78,7 @@ impl From<rusqlite::Error> for StoreError {
         // Our statements are fixed, so when one makes no sense it is the file that has changed.
         match error.sqlite_error_code() {
             Some(ConstraintViolation | DatabaseCorrupt | NotADatabase | Unknown) | None => {
-                Self::Damaged(Damage(error.to_string()))
+                Self::Damaged(Corruption(error.to_string()))
             }
             Some(_) => Self::Sqlite(error),
         }
@@ -91,7 +91,7 @@ pub(crate) enum DiskEvent {
     Synced(Synced),
     /// The write will be tried again.
     Failed(String),
-    Damaged(Damage),
+    Damaged(Corruption),
 }
 
 /// A data folder, locked for as long as this lives.
@@ -120,7 +120,7 @@ impl Folder {
     pub(crate) fn check_whole(&self) -> Result<(), StoreError> {
         let witness = Witness::read(&self.path)?;
         witness.check(match Reader::open_untouched(&self.path.join(FILE)) {
-            Err(StoreError::Absent) => Mark::default(),
+            Err(StoreError::Absent) => LogOffset::default(),
             reader => reader?.end()?,
         })
     }

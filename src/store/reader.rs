@@ -12,7 +12,7 @@ use super::schema::{self, Head, LACKS_STORIES, MIGRATED_THROUGH, block_key, key,
 use crate::protocol::batch::{Batch, Fate, Sifted};
 use crate::protocol::journal::{Heads, Position};
 use crate::protocol::replica::index::{Index, MAX_FILTERS, SEGMENT_ITEMS, SegmentHeader};
-use crate::protocol::replica::storage::{Damage, Label, Mark, Recovered, Shelf};
+use crate::protocol::replica::storage::{Corruption, LogOffset, Recovered, RowHeader, Storage};
 use crate::protocol::replica::stories::Stories;
 use crate::protocol::story::{Story, Version};
 
@@ -56,28 +56,34 @@ impl Reader {
         Ok(values)
     }
 
-    fn label(&self, condition: &str, params: impl Params) -> Result<Option<Label>, StoreError> {
+    fn header(
+        &self,
+        condition: &str,
+        params: impl Params,
+    ) -> Result<Option<RowHeader>, StoreError> {
         let rest = format!("FROM batches {condition} LIMIT 1");
         Ok(self.all(("label", &rest), params)?.pop())
     }
 
-    pub(super) fn trimmed(&self) -> Result<Mark, StoreError> {
-        let mark = self.all(("mark", "FROM trimmed"), [])?.pop();
-        mark.ok_or_else(|| Damage("its trim mark is missing".to_owned()).into())
+    pub(super) fn trimmed(&self) -> Result<LogOffset, StoreError> {
+        let offset = self.all(("mark", "FROM trimmed"), [])?.pop();
+        offset.ok_or_else(|| Corruption("its trim mark is missing".to_owned()).into())
     }
 
     /// How much the store has ever taken.
-    pub(super) fn end(&self) -> Result<Mark, StoreError> {
+    pub(super) fn end(&self) -> Result<LogOffset, StoreError> {
         self.newest()?
-            .map_or_else(|| self.trimmed(), |label| Ok(label.mark))
+            .map_or_else(|| self.trimmed(), |header| Ok(header.offset))
     }
 
-    fn newest(&self) -> Result<Option<Label>, StoreError> {
-        let newest = self.label("ORDER BY row DESC", [])?;
+    fn newest(&self) -> Result<Option<RowHeader>, StoreError> {
+        let newest = self.header("ORDER BY row DESC", [])?;
         // The order is no good if the column is not the key that it should be.
         match newest {
-            Some(Label { mark, .. }) if self.label("WHERE row = ?", [key(mark.row)])? != newest => {
-                Err(missing(mark.row).into())
+            Some(RowHeader { offset, .. })
+                if self.header("WHERE row = ?", [key(offset.row)])? != newest =>
+            {
+                Err(missing(offset.row).into())
             }
             _ => Ok(newest),
         }
@@ -89,7 +95,7 @@ impl Reader {
         let verdict: String = self.connection.query_row(&query, [], |row| row.get(0))?;
         match verdict == "ok" {
             true => Ok(()),
-            false => Err(Damage(verdict).into()),
+            false => Err(Corruption(verdict).into()),
         }
     }
 
@@ -119,10 +125,10 @@ impl Reader {
         let mut below = Some(i64::MAX);
         let newest = "INDEXED BY by_position WHERE journal <= ? AND row > ? ORDER BY journal DESC, last DESC";
         while let Some(limit) = below
-            && let Some(label) = self.label(newest, [limit, key(trimmed.row)])?
+            && let Some(header) = self.header(newest, [limit, key(trimmed.row)])?
         {
-            heads.raise(label.journal, label.last);
-            below = key(label.journal.0).min(limit).checked_sub(1);
+            heads.raise(header.journal, header.last);
+            below = key(header.journal.0).min(limit).checked_sub(1);
         }
 
         let mut recovered = Recovered {
@@ -130,7 +136,7 @@ impl Reader {
             floors,
             trimmed,
             end,
-            clock: self.newest()?.map(|label| label.kept_at),
+            clock: self.newest()?.map(|header| header.kept_at),
             ..Recovered::default()
         };
         if schema::version(&self.connection)? > 1 {
@@ -152,7 +158,7 @@ impl Reader {
                 .first()
                 .is_some_and(|first| first.base_row > trimmed_row)
         {
-            return Err(Damage("a segment of its index is missing".to_owned()).into());
+            return Err(Corruption("a segment of its index is missing".to_owned()).into());
         }
         for header in segments.iter_mut().rev().take(MAX_FILTERS) {
             let filter = self.all(
@@ -218,7 +224,7 @@ fn unseal_story(row: &rusqlite::Row<'_>) -> Result<(u64, Story), StoreError> {
     let (change, story): (u64, Story) = unseal(row, "state")?;
     match (row.get("story")?, row.get("change")?) == (key(story.key), key(change)) {
         true => Ok((change, story)),
-        false => Err(Damage("a story is wrongly indexed".to_owned()).into()),
+        false => Err(Corruption("a story is wrongly indexed".to_owned()).into()),
     }
 }
 
@@ -235,23 +241,23 @@ pub(super) fn read_stored(connection: &Connection, number: u64) -> Result<Batch,
     };
     let checksum = crc32fast::hash(&batch.records);
     if head.row != number || head.records_checksum != checksum || !batch.is_sound() {
-        return Err(Damage(format!("row {number} fails its checksum")).into());
+        return Err(Corruption(format!("row {number} fails its checksum")).into());
     }
     Ok(batch)
 }
 
-impl Shelf for Reader {
-    fn story(&self, key: u64) -> Result<Option<Story>, Damage> {
-        let found = self.read_story("story = ?", key).map_err(damage)?;
+impl Storage for Reader {
+    fn story(&self, key: u64) -> Result<Option<Story>, Corruption> {
+        let found = self.read_story("story = ?", key).map_err(corruption)?;
         Ok(found.map(|(_, story)| story))
     }
 
-    fn story_after(&self, change: u64) -> Result<Option<(u64, Story)>, Damage> {
+    fn story_after(&self, change: u64) -> Result<Option<(u64, Story)>, Corruption> {
         self.read_story("change > ? ORDER BY change", change)
-            .map_err(damage)
+            .map_err(corruption)
     }
 
-    fn versions(&self, story: u64, digest: Option<u64>) -> Result<Vec<Version>, Damage> {
+    fn versions(&self, story: u64, digest: Option<u64>) -> Result<Vec<Version>, Corruption> {
         let versions = match digest {
             Some(digest) => self.all(
                 ("version", "FROM versions WHERE story = ? AND digest = ?"),
@@ -259,29 +265,29 @@ impl Shelf for Reader {
             ),
             None => self.all(("version", "FROM versions WHERE story = ?"), [key(story)]),
         };
-        versions.map_err(damage)
+        versions.map_err(corruption)
     }
 
-    fn index_block(&self, segment: u64, block: u32) -> Result<Vec<u64>, Damage> {
+    fn index_block(&self, segment: u64, block: u32) -> Result<Vec<u64>, Corruption> {
         let id = block_key(segment, block);
         match self
             .all::<(i64, _)>(("slots", "FROM blocks WHERE block = ?"), [id])
-            .map_err(damage)?
+            .map_err(corruption)?
             .pop()
         {
             Some((found, slots)) if found == id => Ok(slots),
-            _ => Err(Damage("a block of its index is missing".to_owned())),
+            _ => Err(Corruption("a block of its index is missing".to_owned())),
         }
     }
 
-    fn find(&self, position: Position) -> Result<Option<Label>, Damage> {
+    fn find(&self, position: Position) -> Result<Option<RowHeader>, Corruption> {
         let condition = "WHERE journal = ? AND last >= ? ORDER BY last";
-        self.label(condition, [key(position.journal.0), key(position.index)])
-            .map_err(damage)
+        self.header(condition, [key(position.journal.0), key(position.index)])
+            .map_err(corruption)
     }
 
-    fn load(&self, row: u64) -> Result<Arc<Batch>, Damage> {
-        let stored = Arc::new(read_stored(&self.connection, row).map_err(damage)?);
+    fn load(&self, row: u64) -> Result<Arc<Batch>, Corruption> {
+        let stored = Arc::new(read_stored(&self.connection, row).map_err(corruption)?);
         stored.sift(|entry, zeros| {
             Ok(match entry.fate == Fate::Whole || zeros.is_empty() {
                 true => Sifted::Kept,
@@ -290,29 +296,29 @@ impl Shelf for Reader {
         })
     }
 
-    fn labels_after(&self, row: u64, limit: usize) -> Result<Vec<Label>, Damage> {
+    fn headers_after(&self, row: u64, limit: usize) -> Result<Vec<RowHeader>, Corruption> {
         let query = ("label", "FROM batches WHERE row > ? ORDER BY row LIMIT ?");
-        let labels: Vec<Label> = self
+        let headers: Vec<RowHeader> = self
             .all(query, [key(row), key(limit as u64)])
-            .map_err(damage)?;
+            .map_err(corruption)?;
         match (row + 1..)
-            .zip(&labels)
-            .find(|(row, label)| label.mark.row != *row)
+            .zip(&headers)
+            .find(|(row, header)| header.offset.row != *row)
         {
             Some((row, _)) => Err(missing(row)),
-            None => Ok(labels),
+            None => Ok(headers),
         }
     }
 }
 
-fn missing(row: u64) -> Damage {
-    Damage(format!("row {row} is missing"))
+fn missing(row: u64) -> Corruption {
+    Corruption(format!("row {row} is missing"))
 }
 
 /// A store that cannot be read is as good as damaged.
-pub(super) fn damage(error: StoreError) -> Damage {
+pub(super) fn corruption(error: StoreError) -> Corruption {
     match error {
-        StoreError::Damaged(damage) => damage,
-        other => Damage(other.to_string()),
+        StoreError::Damaged(corruption) => corruption,
+        other => Corruption(other.to_string()),
     }
 }

@@ -11,7 +11,7 @@ use super::StoreError;
 use crate::protocol::batch::Batch;
 use crate::protocol::codec;
 use crate::protocol::replica::index::MAX_BLOCKS;
-use crate::protocol::replica::storage::{Damage, Mark};
+use crate::protocol::replica::storage::{Corruption, LogOffset};
 use crate::sys::private_file;
 
 pub(super) const VERSION: i32 = 2;
@@ -83,7 +83,10 @@ pub(super) fn open_for_writing(file: &Path) -> Result<Connection, StoreError> {
     if is_new {
         let transaction = connection.transaction()?;
         transaction.execute_batch(TABLES)?;
-        transaction.execute("INSERT INTO trimmed VALUES (?)", [seal(&Mark::default())])?;
+        transaction.execute(
+            "INSERT INTO trimmed VALUES (?)",
+            [seal(&LogOffset::default())],
+        )?;
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
         raise_to_version_2(&transaction)?;
         transaction.commit()?;
@@ -166,14 +169,16 @@ fn check_version(connection: &Connection) -> Result<(), StoreError> {
     match (pragma("application_id")?, version(connection)?) {
         (APPLICATION_ID, known @ 1..=VERSION) if copy() == Ok(known) => Ok(()),
         _ if matches!(copy(), Ok(1..=VERSION)) => {
-            Err(Damage("its header has changed".to_owned()).into())
+            Err(Corruption("its header has changed".to_owned()).into())
         }
         (APPLICATION_ID, newer) if newer > VERSION => Err(StoreError::Newer {
             file: super::FILE,
             found: newer.into(),
             known: VERSION.into(),
         }),
-        (APPLICATION_ID, other) => Err(Damage(format!("its format version reads {other}")).into()),
+        (APPLICATION_ID, other) => {
+            Err(Corruption(format!("its format version reads {other}")).into())
+        }
         // Unless it is cut so short that its tables cannot be listed.
         _ => is_blank(connection)
             .map_err(StoreError::from)
@@ -193,7 +198,7 @@ pub(super) fn unseal<T: DeserializeOwned>(
     column: &str,
 ) -> Result<T, StoreError> {
     let sealed = row.get_ref(column)?.as_blob().unwrap_or_default();
-    unseal_bytes(sealed).ok_or_else(|| Damage(format!("a {column} fails its checksum")).into())
+    unseal_bytes(sealed).ok_or_else(|| Corruption(format!("a {column} fails its checksum")).into())
 }
 
 pub(super) fn unseal_bytes<T: DeserializeOwned>(sealed: &[u8]) -> Option<T> {

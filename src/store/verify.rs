@@ -6,10 +6,10 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use super::reader::{Reader, damage};
+use super::reader::{Reader, corruption};
 use super::witness::Witness;
 use super::{DiskEvent, FILE, StoreError, schema};
-use crate::protocol::replica::storage::{Damage, Mark, Shelf};
+use crate::protocol::replica::storage::{Corruption, LogOffset, Storage};
 
 const ATTEMPTS: usize = 3;
 const STEP_ROWS: usize = 64;
@@ -28,16 +28,16 @@ pub(crate) struct Verified {
 /// Checks the next few rows, and returns the last of them and their bytes.
 fn check_after(reader: &Reader, row: u64) -> Result<Option<(u64, usize)>, StoreError> {
     let _snapshot = reader.connection.unchecked_transaction()?;
-    let labels = reader.labels_after(row.max(reader.trimmed()?.row), STEP_ROWS)?;
+    let headers = reader.headers_after(row.max(reader.trimmed()?.row), STEP_ROWS)?;
     let mut bytes = 0;
-    for label in &labels {
-        let batch = reader.load(label.mark.row)?;
-        if batch.end() != label.end() || reader.find(label.end())? != Some(*label) {
-            return Err(Damage(format!("row {} is wrongly indexed", label.mark.row)).into());
+    for header in &headers {
+        let batch = reader.load(header.offset.row)?;
+        if batch.end() != header.end() || reader.find(header.end())? != Some(*header) {
+            return Err(Corruption(format!("row {} is wrongly indexed", header.offset.row)).into());
         }
         bytes += batch.weight();
     }
-    Ok(labels.last().map(|label| (label.mark.row, bytes)))
+    Ok(headers.last().map(|header| (header.offset.row, bytes)))
 }
 
 /// Checks the rows that are there now, and so ends however fast more come. `goes_on` is asked after
@@ -80,7 +80,7 @@ pub(super) fn inspect<T>(
         let witness = Witness::read(folder)?;
         let reader = Reader::open_untouched(&file);
         if let Err(StoreError::Absent) = reader {
-            witness.check(Mark::default())?;
+            witness.check(LogOffset::default())?;
         }
         let reader = reader?;
         witness.check(reader.end()?)?;
@@ -131,7 +131,7 @@ impl Scrubber {
                 match check_rows(&reader, paced) {
                     Ok(true) if rests(SCRUB_PERIOD) => {}
                     Ok(_) => return,
-                    Err(error) => return report(DiskEvent::Damaged(damage(error))),
+                    Err(error) => return report(DiskEvent::Damaged(corruption(error))),
                 }
             }
         };

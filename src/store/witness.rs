@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::{StoreError, schema};
-use crate::protocol::replica::storage::{Mark, Write};
+use crate::protocol::replica::storage::{LogOffset, Write};
 use crate::protocol::time::WallTime;
 use crate::sys::private_file;
 
@@ -26,7 +26,7 @@ const PERIOD: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Witness {
-    pub(super) end: Mark,
+    pub(super) end: LogOffset,
     /// The age clock, or 0 if it has not started.
     pub(super) clock: WallTime,
 }
@@ -62,7 +62,7 @@ impl Witness {
     }
 
     /// Fails if the database, which ends at `end`, has lost rows.
-    pub(super) fn check(self, end: Mark) -> Result<(), StoreError> {
+    pub(super) fn check(self, end: LogOffset) -> Result<(), StoreError> {
         match end.row < self.end.row {
             true => Err(StoreError::Short(self.end.items.saturating_sub(end.items))),
             false => Ok(()),
@@ -143,7 +143,9 @@ impl Recorder {
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         for write in writes {
             match write {
-                Write::Row(label, ..) => (latest.end, latest.clock) = (label.mark, label.kept_at),
+                Write::Row(header, ..) => {
+                    (latest.end, latest.clock) = (header.offset, header.kept_at)
+                }
                 Write::Clock(reading) => latest.clock = *reading,
                 _ => {}
             }

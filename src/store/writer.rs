@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-use super::group_commit::Gathering;
+use super::group_commit::GroupCommit;
 use super::witness::Recorder;
 use super::{DiskEvent, StoreError, changes};
 use crate::protocol::replica::storage::{Synced, Write};
@@ -59,7 +59,7 @@ fn run(
     recorder: &Recorder,
     report: impl Fn(DiskEvent),
 ) {
-    let (mut synced, mut gathering) = (Synced::default(), Gathering::default());
+    let (mut synced, mut group_commit) = (Synced::default(), GroupCommit::default());
     // The last run may have been killed before it could empty its log.
     let mut empty_log_at = Some(Instant::now());
     loop {
@@ -74,12 +74,12 @@ fn run(
             Err(RecvTimeoutError::Timeout) => continue,
             Err(RecvTimeoutError::Disconnected) => return,
         };
-        gathering.gather(&mut writes, queue);
+        group_commit.gather(&mut writes, queue);
         // A failed transaction is rolled back whole, and its pages are written anew the next
         // time. So no later sync can pass off what an earlier one lost.
         while let Err(error) = commit(&mut connection, &writes) {
-            if let StoreError::Damaged(damage) = error {
-                return report(DiskEvent::Damaged(damage));
+            if let StoreError::Damaged(corruption) = error {
+                return report(DiskEvent::Damaged(corruption));
             }
             report(DiskEvent::Failed(error.to_string()));
             let retry_at = Instant::now() + RETRY;
@@ -92,9 +92,9 @@ fn run(
             }
         }
         for write in &writes {
-            if let Write::Row(label, ..) = write {
+            if let Write::Row(header, ..) = write {
                 assert!(
-                    synced.row == 0 || label.mark.row == synced.row + 1,
+                    synced.row == 0 || header.offset.row == synced.row + 1,
                     "rows are numbered in order"
                 );
             }

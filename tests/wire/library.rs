@@ -8,7 +8,7 @@ use revenge::{
     Start,
 };
 
-use crate::support::{Cluster, Domain, PATIENCE, Traffic};
+use crate::support::{Cluster, Domain, TIMEOUT, Traffic};
 
 async fn client(domain: &Domain, timeout: Duration) -> Client {
     let options = ClientOptions::new().domain(domain.number).timeout(timeout);
@@ -16,7 +16,7 @@ async fn client(domain: &Domain, timeout: Duration) -> Client {
 }
 
 async fn next(sink: &mut Sink) -> Event {
-    tokio::time::timeout(PATIENCE, sink.next())
+    tokio::time::timeout(TIMEOUT, sink.next())
         .await
         .unwrap()
         .unwrap()
@@ -33,7 +33,7 @@ async fn next_item(sink: &mut Sink) -> Item {
 #[tokio::test]
 async fn pipelined_items_arrive_in_order_and_a_closed_durable_sink_resumes() {
     let cluster = Cluster::start(3, &[]);
-    let client = client(&cluster, PATIENCE).await;
+    let client = client(&cluster, TIMEOUT).await;
     let options = SinkOptions::new()
         .topic("a")
         .durable(cluster.path("cursor"));
@@ -97,7 +97,7 @@ async fn a_sink_roams_fifty_times_and_loses_and_repeats_nothing() {
     let _relay = clusters[0].relay_to(&clusters[1]);
     let places = [Location::new(44.5, 11.3), Location::new(38.0, 23.7)];
     let options = ClientOptions::new()
-        .timeout(PATIENCE)
+        .timeout(TIMEOUT)
         .domain_at(clusters[0].number, places[0]);
     let client = Client::open(options.domain_at(clusters[1].number, places[1]))
         .await

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::isolation::{isolate, shell};
-use crate::support::{Cluster, Domain, PATIENCE, Process, revenge};
+use crate::support::{Cluster, Domain, Process, TIMEOUT, revenge};
 
 /// A folder of keys, with their list.
 struct Keys(TempDir);
@@ -169,9 +169,7 @@ fn a_running_source_is_revoked_and_a_broken_list_changes_nothing() {
     let cluster = keys.cluster(2);
     let sink = cluster.subscribe(&[]);
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let options = ClientOptions::new()
-        .domain(cluster.number)
-        .timeout(PATIENCE);
+    let options = ClientOptions::new().domain(cluster.number).timeout(TIMEOUT);
     let client = runtime.block_on(Client::open(options)).unwrap();
     let key = SourceKey::load(&file).unwrap();
     let source = client.signed_source(SourceQos::default(), &key).unwrap();

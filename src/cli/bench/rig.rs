@@ -29,7 +29,7 @@ use crate::monitor::view::ReplicaState;
 use crate::protocol::contacts::Obstacle;
 use crate::qos::policy::{SinkQos, SourceQos};
 use crate::runtime::site::Site;
-use crate::transport::dds::Hub;
+use crate::transport::dds::DdsTransport;
 
 /// Away from domain 0, where a first system is likely to run.
 const OWN_DOMAIN: u16 = 29;
@@ -37,7 +37,7 @@ const OWN_DOMAIN: u16 = 29;
 const LISTEN: Duration = Duration::from_millis(700);
 /// The handshake of DDS Security adds a second or two.
 const LISTEN_SECURED: Duration = Duration::from_secs(3);
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(20);
 
 pub(super) struct Rig<'a> {
@@ -48,7 +48,7 @@ pub(super) struct Rig<'a> {
     /// By id, from 1.
     replicas: Vec<Child>,
     folder: Option<TempDir>,
-    hubs: Vec<Hub>,
+    transports: Vec<DdsTransport>,
     title: String,
 }
 
@@ -70,17 +70,17 @@ impl<'a> Rig<'a> {
             source_qos,
             replicas: Vec::new(),
             folder: None,
-            hubs: Vec::new(),
+            transports: Vec::new(),
             title: title.to_owned(),
         })
     }
 
     /// Returns once our own replicas, if any are wanted, take writes.
     pub(super) async fn start(&mut self) -> Outcome {
-        let hub = self.hub().await?;
-        let observer = Observer::start(&Site::Domain(hub.clone()));
+        let dds = self.dds().await?;
+        let observer = Observer::start(&Site::Domain(dds.clone()));
         let is_heard = || !observer.snapshot().replicas.is_empty();
-        let listen = if hub.is_secure() {
+        let listen = if dds.is_secure() {
             LISTEN_SECURED
         } else {
             LISTEN
@@ -93,7 +93,7 @@ impl<'a> Rig<'a> {
             (false, true) => return Err(occupied(self.domain)),
             (false, false) => self.start_replicas(&observer).await?,
         }
-        hub.close().await;
+        dds.close().await;
         Ok(())
     }
 
@@ -167,21 +167,21 @@ impl<'a> Rig<'a> {
     }
 
     /// A participant of its own, which reaches the others only over DDS.
-    pub(super) async fn hub(&mut self) -> Outcome<Hub> {
+    pub(super) async fn dds(&mut self) -> Outcome<DdsTransport> {
         let common = &self.arguments.common;
-        let hub = Hub::open(self.domain, &common.interfaces, common.security()?).await?;
-        self.hubs.push(hub.clone());
-        Ok(hub)
+        let dds = DdsTransport::open(self.domain, &common.interfaces, common.security()?).await?;
+        self.transports.push(dds.clone());
+        Ok(dds)
     }
 
     /// A source that has had its first ack.
-    pub(super) async fn source(&mut self) -> Outcome<(Source, Hub)> {
-        let hub = self.hub().await?;
-        let source = client(&hub).source(self.source_qos.clone())?;
+    pub(super) async fn source(&mut self) -> Outcome<(Source, DdsTransport)> {
+        let dds = self.dds().await?;
+        let source = client(&dds).source(self.source_qos.clone())?;
         source
             .publish(Item::new("A benchmark begins").with_topic("bench"))
             .await?;
-        Ok((source, hub))
+        Ok((source, dds))
     }
 
     pub(super) async fn sinks(&mut self, count: u32) -> Outcome<Vec<Sink>> {
@@ -189,7 +189,7 @@ impl<'a> Rig<'a> {
         for _ in 0..count {
             clients.push(match clients.last() {
                 Some(shared) if self.arguments.one_participant => shared.clone(),
-                _ => client(&self.hub().await?),
+                _ => client(&self.dds().await?),
             });
         }
         let joining = clients
@@ -239,7 +239,7 @@ impl<'a> Rig<'a> {
     }
 
     pub(super) async fn close(mut self) {
-        join_all(self.hubs.iter().map(Hub::close)).await;
+        join_all(self.transports.iter().map(DdsTransport::close)).await;
         join_all(self.replicas.iter_mut().map(Child::kill)).await;
     }
 }
@@ -250,14 +250,14 @@ fn occupied(domain: u16) -> Failure {
     ))
 }
 
-pub(super) fn client(hub: &Hub) -> Client {
-    Client::on(vec![Site::Domain(hub.clone())], PATIENCE)
+pub(super) fn client(dds: &DdsTransport) -> Client {
+    Client::on(vec![Site::Domain(dds.clone())], TIMEOUT)
 }
 
 pub(super) async fn wait_for(what: &str, mut is_done: impl FnMut() -> Outcome<bool>) -> Outcome {
     let started = Instant::now();
     while !is_done()? {
-        if started.elapsed() > PATIENCE {
+        if started.elapsed() > TIMEOUT {
             return Err(Failure::Failed(format!("waited in vain for {what}")));
         }
         sleep(POLL).await;

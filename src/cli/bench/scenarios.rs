@@ -22,7 +22,7 @@ use crate::protocol::sink::event::{Event, Notice};
 use crate::qos::policy::{SinkQos, Start};
 
 /// For waits that `Run` does not watch.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(in crate::cli) enum Scenario {
@@ -127,17 +127,17 @@ impl Publisher for (Series, Source) {
 
 /// One source and `--sinks` sinks. Also returns when the first item was sent.
 async fn plain(rig: &mut Rig<'_>, load: &Load, series: &Series) -> Outcome<(Figures, Instant)> {
-    let (source, hub) = rig.source().await?;
+    let (source, dds) = rig.source().await?;
     let joining = Instant::now();
     let sinks = rig.sinks(rig.arguments.sinks).await?;
     let joined = joining.elapsed();
     sleep(WARM_UP).await;
 
-    let (meter, sent, started) = (rig.meter(), hub.bytes_sent(), Instant::now());
+    let (meter, sent, started) = (rig.meter(), dds.bytes_sent(), Instant::now());
     let sinks = sinks.into_iter().map(|sink| series.bodies(sink));
     let run = load.start().read(sinks).publish(series.through(&source));
     let mut figures = rig.finish(load, run).await?;
-    let sent = (hub.bytes_sent() - sent) as f64;
+    let sent = (dds.bytes_sent() - sent) as f64;
     figures.push(figure("source_bytes_per_item", sent / load.items as f64));
     figures.push(figure("sinks_joined_ms", joined.as_secs_f64() * 1e3));
     figures.extend(meter.read());
@@ -159,7 +159,7 @@ async fn throughput(rig: &mut Rig<'_>) -> Outcome<Figures> {
 
 /// A new sink, with all that was published since `start` ahead of it.
 async fn late_sink(rig: &mut Rig<'_>, start: Instant) -> Outcome<Sink> {
-    let client = client(&rig.hub().await?);
+    let client = client(&rig.dds().await?);
     let qos = SinkQos {
         start: Start::Since(start.elapsed() + WARM_UP),
         ..SinkQos::default()
@@ -221,7 +221,7 @@ async fn priority(rig: &mut Rig<'_>) -> Outcome<Figures> {
 async fn backlog(rig: &mut Rig<'_>) -> Outcome<Figures> {
     let (load, basic, gold) = (rig.full_speed(), Series::new(), Series::gold());
     let (source, _) = rig.source().await?;
-    let stalled = client(&rig.hub().await?)
+    let stalled = client(&rig.dds().await?)
         .subscribe(SinkQos::default())
         .await?;
     sleep(WARM_UP).await;
@@ -242,7 +242,7 @@ async fn backlog(rig: &mut Rig<'_>) -> Outcome<Figures> {
             }
         };
         let late = |_| Failure::Failed("the gold item never arrived".to_owned());
-        timeout(PATIENCE, reading).await.map_err(late)?;
+        timeout(TIMEOUT, reading).await.map_err(late)?;
         Outcome::Ok([
             figure(format!("{name}_sink_items_before_gold"), before),
             figure(
@@ -266,23 +266,23 @@ async fn filter(rig: &mut Rig<'_>) -> Outcome<Figures> {
             ..SinkQos::default()
         };
         qos.filter.topics.push(series.topics[0].clone());
-        let hub = rig.hub().await?;
-        readers.push((client(&hub).subscribe(qos).await?, hub));
+        let dds = rig.dds().await?;
+        readers.push((client(&dds).subscribe(qos).await?, dds));
     }
     sleep(WARM_UP).await;
 
     let (text, items) = (Arc::clone(&rig.text), load.items);
-    let counting = readers.into_iter().map(async |(sink, hub)| {
-        let (before, mut bodies) = (hub.bytes_received(), pin!(series.bodies(sink)));
+    let counting = readers.into_iter().map(async |(sink, dds)| {
+        let (before, mut bodies) = (dds.bytes_received(), pin!(series.bodies(sink)));
         for number in (0..items).step_by(series.topics.len()) {
-            let body = timeout(PATIENCE, bodies.try_next()).await;
+            let body = timeout(TIMEOUT, bodies.try_next()).await;
             if body != Ok(Ok(Some(text.body(number)))) {
                 return Err(Failure::Failed(format!(
                     "item {number} did not arrive in its turn"
                 )));
             }
         }
-        Ok((hub.bytes_received() - before) as f64)
+        Ok((dds.bytes_received() - before) as f64)
     });
     let publishing = rig.finish(&load, load.start().publish(series.through(&source)));
     let (bytes, _) = try_join(futures::future::try_join_all(counting), publishing).await?;

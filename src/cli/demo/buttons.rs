@@ -5,15 +5,15 @@ use std::io;
 use serde_json::{Value, json};
 
 use super::child_processes::{MEMBERS, MOBILE, Role, SINKS};
-use super::controls::Stage;
+use super::controls::DemoControls;
 use crate::server::Controls;
 
-impl Controls for Stage {
+impl Controls for DemoControls {
     fn state(&self) -> Value {
         let (replicas, relay) = {
-            let troupe = self.troupe();
-            let running = |site| MEMBERS.map(|id| troupe.is_running(Role::Replica(site, id)));
-            ([0, 1].map(running), troupe.is_running(Role::Relay))
+            let children = self.children();
+            let running = |site| MEMBERS.map(|id| children.is_running(Role::Replica(site, id)));
+            ([0, 1].map(running), children.is_running(Role::Relay))
         };
         let heard = self.heard();
         json!({

@@ -62,7 +62,7 @@ pub(super) enum Line {
 
 type Listener = Arc<dyn Fn(Role, Line) + Send + Sync>;
 
-pub(super) struct Troupe {
+pub(super) struct ChildProcesses {
     pub(super) domains: [u16; 2],
     children: BTreeMap<Role, Child>,
     listener: Listener,
@@ -72,7 +72,7 @@ pub(super) struct Troupe {
     _claims: [UdpSocket; 2],
 }
 
-impl Troupe {
+impl ChildProcesses {
     pub(super) fn new(listener: impl Fn(Role, Line) + Send + Sync + 'static) -> io::Result<Self> {
         let mut free = (FIRST_DOMAIN..MAX_DOMAIN).filter_map(claim);
         let Some((first, second)) = free.next().zip(free.next()) else {
@@ -208,7 +208,7 @@ impl Troupe {
     }
 }
 
-impl Drop for Troupe {
+impl Drop for ChildProcesses {
     fn drop(&mut self) {
         self.dismiss();
     }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::child_processes::{Line, MOBILE, Role, Troupe};
+use super::child_processes::{ChildProcesses, Line, MOBILE, Role};
 use super::ledger::{Ledger, Printed, Totals};
 use super::mobile::ARRIVED;
 use super::news::TICK_ID;
@@ -83,29 +83,29 @@ impl Heard {
     }
 }
 
-pub(super) struct Stage {
+pub(super) struct DemoControls {
     pub(super) domains: [u16; 2],
-    troupe: Mutex<Troupe>,
+    children: Mutex<ChildProcesses>,
     heard: Arc<Shared<Heard>>,
 }
 
-impl Stage {
+impl DemoControls {
     pub(super) fn new() -> io::Result<Self> {
         let heard = Shared::new(Heard::default());
         let listener = Arc::clone(&heard);
-        let troupe = Troupe::new(move |role, line| {
+        let children = ChildProcesses::new(move |role, line| {
             let mut heard = listener.lock();
             heard.hear(Instant::now(), role, line);
         })?;
         Ok(Self {
-            domains: troupe.domains,
-            troupe: Mutex::new(troupe),
+            domains: children.domains,
+            children: Mutex::new(children),
             heard,
         })
     }
 
-    pub(super) fn troupe(&self) -> MutexGuard<'_, Troupe> {
-        self.troupe.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn children(&self) -> MutexGuard<'_, ChildProcesses> {
+        self.children.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn heard(&self) -> MutexGuard<'_, Heard> {
@@ -121,8 +121,8 @@ impl Stage {
 
     /// Returns what was done, in words, unless there was nothing to do.
     pub(super) fn kill(&self, role: Role) -> Option<String> {
-        let mut troupe = self.troupe();
-        let process = troupe.kill(role)?;
+        let mut children = self.children();
+        let process = children.kill(role)?;
         let mut heard = self.heard();
         heard.whole_since = None;
         heard.ledger.forget_pauses();
@@ -131,9 +131,9 @@ impl Stage {
 
     /// Returns what was done, in words, unless there was nothing to do.
     pub(super) fn start(&self, role: Role) -> io::Result<Option<String>> {
-        let mut troupe = self.troupe();
-        let process = troupe.start(role)?;
-        if (Role::replicas().chain([Role::Relay])).all(|role| troupe.is_running(role)) {
+        let mut children = self.children();
+        let process = children.start(role)?;
+        if (Role::replicas().chain([Role::Relay])).all(|role| children.is_running(role)) {
             self.heard().whole_since.get_or_insert_with(Instant::now);
         }
         Ok(process.map(|process| format!("starting {}, as process {process}", self.name(role))))
@@ -142,7 +142,7 @@ impl Stage {
     /// Returns what was done, in words.
     pub(super) fn move_sink(&self, site: usize) -> io::Result<String> {
         self.heard().ledger.forget_pauses();
-        if let Some(Some(orders)) = self.troupe().input(Role::Sink(MOBILE)) {
+        if let Some(Some(orders)) = self.children().input(Role::Sink(MOBILE)) {
             orders.write_all(format!("{site}\n").as_bytes())?;
         }
         Ok(format!(
@@ -154,7 +154,7 @@ impl Stage {
 
     /// A process that ended of itself, and its last words.
     pub(super) fn dropout(&self) -> Option<(Role, String)> {
-        let role = self.troupe().dropout()?;
+        let role = self.children().dropout()?;
         let mut heard = self.heard();
         if matches!(role, Role::Replica(..) | Role::Relay) {
             heard.whole_since = None;

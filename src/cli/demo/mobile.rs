@@ -21,7 +21,7 @@ pub(in crate::cli) struct Arguments {
 
 pub(in crate::cli) async fn run(Arguments { home, away }: Arguments) -> Outcome {
     let options = ClientOptions::new().domain(home).domain(away);
-    let client = Client::open(options.timeout(super::PATIENCE)).await?;
+    let client = Client::open(options.timeout(super::TIMEOUT)).await?;
     let mut sink = client
         .subscribe(SinkOptions::new().name(SINKS[MOBILE].0))
         .await?;

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::child_processes::Role;
-use self::controls::Stage;
+use self::controls::DemoControls;
 use self::narrator::{Narrator, Voice};
 use self::show::Show;
 use super::common::period;
@@ -24,14 +24,14 @@ use crate::item::Item;
 use crate::runtime::site::Site;
 use crate::server::listener::Server;
 use crate::server::{self, Subject};
-use crate::transport::dds::Hub;
+use crate::transport::dds::DdsTransport;
 
 /// With the start and the end, the demo takes about 15 s.
 const DURATION: Duration = Duration::from_secs(13);
 /// With no set duration, feeds are published within this time.
 const FEED_SPAN: Duration = Duration::from_secs(300);
 /// For any one step, on a machine that is very busy.
-const PATIENCE: Duration = Duration::from_secs(45);
+const TIMEOUT: Duration = Duration::from_secs(45);
 /// After Ctrl-C, for what is on its way.
 const LAST_CALL: Duration = Duration::from_secs(1);
 
@@ -53,9 +53,9 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
         feeds = news::read_feeds(&arguments.inputs) => feeds?,
         () = stop.asked() => return Ok(()),
     };
-    let stage = Arc::new(Stage::new()?);
-    let outcome = present(arguments.duration, server, feeds, &stage, &stop).await;
-    stage.troupe().dismiss();
+    let controls = Arc::new(DemoControls::new()?);
+    let outcome = present(arguments.duration, server, feeds, &controls, &stop).await;
+    controls.children().dismiss();
     outcome
 }
 
@@ -63,10 +63,10 @@ async fn present(
     duration: Option<Duration>,
     server: Option<Server>,
     feeds: Vec<Item>,
-    stage: &Arc<Stage>,
+    controls: &Arc<DemoControls>,
     stop: &Stop,
 ) -> Outcome {
-    let (narrator, [home, away]) = (Narrator::new(), stage.domains);
+    let (narrator, [home, away]) = (Narrator::new(), controls.domains);
     narrator.say(
         Voice::Deed,
         format_args!(
@@ -74,16 +74,16 @@ async fn present(
         ),
     )?;
     for role in Role::replicas() {
-        stage.start(role)?;
+        controls.start(role)?;
     }
     let sites = [
-        Site::Domain(Hub::open(home, &[], None).await?),
-        Site::Domain(Hub::open(away, &[], None).await?),
+        Site::Domain(DdsTransport::open(home, &[], None).await?),
+        Site::Domain(DdsTransport::open(away, &[], None).await?),
     ];
     let by_hand = server.is_some() && duration.is_none();
     if let Some(server) = server {
         let address = server.start(Subject {
-            role: server::Role::Demo(Arc::<Stage>::clone(stage)),
+            role: server::Role::Demo(Arc::<DemoControls>::clone(controls)),
             sites: sites.to_vec(),
         })?;
         narrator.say(
@@ -91,7 +91,7 @@ async fn present(
             format_args!("the dashboard is at http://{address}/"),
         )?;
     }
-    let mut show = Show::new(Arc::clone(stage), &sites, narrator);
+    let mut show = Show::new(Arc::clone(controls), &sites, narrator);
     let duration = duration.unwrap_or(if by_hand { FEED_SPAN } else { DURATION });
     let whole_show = async {
         show.open(feeds, duration).await?;
@@ -112,7 +112,7 @@ async fn present(
         tokio::time::timeout(LAST_CALL, show.drain()).await.ok();
     }
     let (totals, refused) = {
-        let heard = stage.heard();
+        let heard = controls.heard();
         match ended {
             Some(_) => (heard.ledger.totals(|_| true), heard.refused),
             None => (heard.totals(), heard.refused),

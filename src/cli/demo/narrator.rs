@@ -8,7 +8,7 @@ use super::child_processes::SINKS;
 use super::ledger::Totals;
 use crate::cli::failure::Outcome;
 use crate::cli::output::print;
-use crate::monitor::history::Chronicle;
+use crate::monitor::history::ClusterHistory;
 use crate::sys::terminal::{counted, printable};
 
 /// Headlines are a taste of the stream, and must not bury the story of the demo.
@@ -57,14 +57,14 @@ impl Narrator {
     }
 
     /// What the chronicle has gained since the last call, in words.
-    pub(super) fn news_of(&mut self, site: usize, chronicle: &Chronicle) -> Vec<String> {
-        let latest = &chronicle.timeline.latest;
+    pub(super) fn news_of(&mut self, site: usize, history: &ClusterHistory) -> Vec<String> {
+        let latest = &history.timeline.latest;
         let told = std::mem::replace(&mut self.told[site], latest.back().map_or(0, |h| h.number));
-        let fresh = latest.iter().filter(|happening| happening.number > told);
+        let fresh = latest.iter().filter(|event| event.number > told);
         fresh
-            .map(|happening| match happening.cause.as_str() {
-                "" => happening.what.clone(),
-                cause => format!("{} ({cause})", happening.what),
+            .map(|event| match event.cause.as_str() {
+                "" => event.what.clone(),
+                cause => format!("{} ({cause})", event.what),
             })
             .collect()
     }

@@ -4,22 +4,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::PATIENCE;
+use super::TIMEOUT;
 use super::child_processes::{MEMBERS, Role, SINKS};
-use super::controls::Stage;
+use super::controls::DemoControls;
 use super::narrator::{Narrator, Voice};
 use super::news::{self, TICK};
 use crate::cli::failure::{Failure, Outcome};
 use crate::item::Item;
-use crate::monitor::history::Chronicle;
+use crate::monitor::history::ClusterHistory;
 use crate::monitor::observer::Observer;
 use crate::monitor::view::Snapshot;
 use crate::runtime::site::Site;
 use crate::sys::terminal::counted;
 
 pub(super) struct Show {
-    stage: Arc<Stage>,
-    observers: [Observer<Chronicle>; 2],
+    controls: Arc<DemoControls>,
+    observers: [Observer<ClusterHistory>; 2],
     pub(super) narrator: Narrator,
     /// Set once the news flows.
     opened: Option<Instant>,
@@ -27,10 +27,10 @@ pub(super) struct Show {
 }
 
 impl Show {
-    pub(super) fn new(stage: Arc<Stage>, sites: &[Site; 2], narrator: Narrator) -> Self {
+    pub(super) fn new(controls: Arc<DemoControls>, sites: &[Site; 2], narrator: Narrator) -> Self {
         Self {
-            stage,
-            observers: sites.each_ref().map(Observer::chronicle),
+            controls,
+            observers: sites.each_ref().map(Observer::history),
             narrator,
             opened: None,
             publishing: Arc::default(),
@@ -52,11 +52,11 @@ impl Show {
             .map(Role::Sink)
             .chain([Role::Relay, Role::Source])
         {
-            self.stage.start(role)?;
+            self.controls.start(role)?;
         }
         self.until("the relay and the sinks", |show| {
             let joined = |domain: Snapshot| domain.relays.iter().any(|relay| relay.connected);
-            show.domains().all(joined) && show.stage.heard().listening.len() == SINKS.len()
+            show.domains().all(joined) && show.controls.heard().listening.len() == SINKS.len()
         })
         .await?;
         let stories = match feeds.len() {
@@ -66,10 +66,10 @@ impl Show {
         let expiring = feeds
             .iter()
             .filter_map(|item| Some((item.id.clone(), item.expires?)));
-        self.stage.heard().ledger.expiries = expiring.collect();
+        self.controls.heard().ledger.expiries = expiring.collect();
         let source = self
-            .stage
-            .troupe()
+            .controls
+            .children()
             .input(Role::Source)
             .and_then(Option::take);
         let source = source.ok_or_else(|| Failure::Failed("the source has ended".to_owned()))?;
@@ -80,9 +80,10 @@ impl Show {
         let started = Instant::now();
         self.until_news_flows(started).await?;
         self.opened = Some(started);
-        self.stage.heard().open = true;
-        let [home, away] = self.stage.domains;
-        let places = SINKS.map(|(name, site)| format!("{name:?} in {}", self.stage.domains[site]));
+        self.controls.heard().open = true;
+        let [home, away] = self.controls.domains;
+        let places =
+            SINKS.map(|(name, site)| format!("{name:?} in {}", self.controls.domains[site]));
         for line in [
             format!("replica 3 is the coordinator of each, and a relay joins {home} and {away}"),
             format!("sinks are reading: {}", places.join(", ")),
@@ -103,7 +104,7 @@ impl Show {
             .await?;
         let victim = coordinator(self).unwrap_or(MEMBERS[2]);
         let role = Role::Replica(0, victim);
-        if let Some(deed) = self.stage.kill(role) {
+        if let Some(deed) = self.controls.kill(role) {
             self.narrator
                 .say(Voice::Deed, format_args!("{deed}, the coordinator"))?;
         }
@@ -123,8 +124,8 @@ impl Show {
         for (site, eighths) in [(1, 5), (0, 7)] {
             self.wait_for_time(duration * eighths / 8).await?;
             self.narrator
-                .say(Voice::Deed, self.stage.move_sink(site)?)?;
-            self.until("the roam", |show| show.stage.heard().mobile_site == site)
+                .say(Voice::Deed, self.controls.move_sink(site)?)?;
+            self.until("the roam", |show| show.controls.heard().mobile_site == site)
                 .await?;
             self.tell_pauses("the roam").await?;
         }
@@ -142,7 +143,7 @@ impl Show {
 
     /// Restarts what is down, so that nothing has an excuse, and drains.
     pub(super) async fn close(&mut self) -> Outcome {
-        self.stage.heard().open = false;
+        self.controls.heard().open = false;
         for role in Role::replicas().chain([Role::Relay]) {
             self.restart(role)?;
         }
@@ -151,24 +152,24 @@ impl Show {
 
     /// Ends the news, and waits until every sink has it all.
     pub(super) async fn drain(&mut self) -> Outcome {
-        self.stage.heard().open = false;
+        self.controls.heard().open = false;
         self.publishing.store(false, Ordering::Relaxed);
         self.until("the last items", |show| {
-            let heard = show.stage.heard();
+            let heard = show.controls.heard();
             heard.published && heard.ledger.totals(|_| true).lost == 0
         })
         .await
     }
 
     fn restart(&self, role: Role) -> Outcome {
-        let deed = self.stage.start(role)?;
+        let deed = self.controls.start(role)?;
         deed.map_or(Ok(()), |deed| self.narrator.say(Voice::Deed, deed))
     }
 
     async fn tell_pauses(&mut self, occasion: &str) -> Outcome {
         self.until_news_flows(Instant::now()).await?;
         let (acks, delivery) = {
-            let ledger = &self.stage.heard().ledger;
+            let ledger = &self.controls.heard().ledger;
             (
                 ledger.acks.longest.as_millis(),
                 ledger.longest_delivery_pause().as_millis(),
@@ -184,7 +185,7 @@ impl Show {
 
     async fn until_news_flows(&mut self, since: Instant) -> Outcome {
         self.until("news at every sink", |show| {
-            let ledger = &show.stage.heard().ledger;
+            let ledger = &show.controls.heard().ledger;
             let mut streams = ledger.deliveries.iter().chain([&ledger.acks]);
             streams.all(|pause| pause.last > Some(since))
         })
@@ -205,10 +206,10 @@ impl Show {
     async fn until(&mut self, what: &str, is_so: impl Fn(&Self) -> bool) -> Outcome {
         let started = Instant::now();
         while !is_so(self) {
-            if started.elapsed() > PATIENCE {
+            if started.elapsed() > TIMEOUT {
                 let troubles = self.domains().flat_map(|domain| domain.troubles);
                 let troubles: String = troubles.map(|trouble| format!("; {trouble}")).collect();
-                let cause = format!("waited {PATIENCE:?} in vain for {what}{troubles}");
+                let cause = format!("waited {TIMEOUT:?} in vain for {what}{troubles}");
                 return Err(Failure::Failed(cause));
             }
             self.narrate().await?;
@@ -220,7 +221,7 @@ impl Show {
     /// Lets a moment pass, and tells what happened in it.
     async fn narrate(&mut self) -> Outcome {
         tokio::time::sleep(Duration::from_millis(60)).await;
-        match self.stage.dropout() {
+        match self.controls.dropout() {
             Some((Role::Source, _))
                 if self.has_opened() && !self.publishing.load(Ordering::Relaxed) => {}
             Some((Role::Replica(..) | Role::Relay, words)) if self.has_opened() => {
@@ -230,17 +231,17 @@ impl Show {
             None => {}
         }
         let (remarks, headline) = {
-            let mut heard = self.stage.heard();
+            let mut heard = self.controls.heard();
             (std::mem::take(&mut heard.remarks), heard.headline.take())
         };
         for remark in remarks {
             self.narrator.say(Voice::Deed, remark)?;
         }
-        for (site, domain) in self.stage.domains.into_iter().enumerate() {
+        for (site, domain) in self.controls.domains.into_iter().enumerate() {
             let news = self.narrator.news_of(site, &self.observers[site].lock());
-            for happening in news.iter().filter(|_| self.has_opened()) {
+            for event in news.iter().filter(|_| self.has_opened()) {
                 self.narrator
-                    .say(Voice::Plain, format_args!("  domain {domain}: {happening}"))?;
+                    .say(Voice::Plain, format_args!("  domain {domain}: {event}"))?;
             }
         }
         let headline = headline.filter(|_| self.has_opened());

@@ -14,10 +14,10 @@ const PERIOD: Duration = Duration::from_millis(10);
 /// and at one that is, to notice an outage.
 const QUIET_PERIOD: Duration = Duration::from_millis(100);
 /// An outage this long, or as long as `--idle`, is a failure. A failover takes far less.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) fn longest_outage(limit: Duration) -> Duration {
-    limit.max(PATIENCE)
+    limit.max(TIMEOUT)
 }
 
 pub(super) fn outage(cause: impl Display) -> Failure {

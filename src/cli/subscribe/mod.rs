@@ -25,7 +25,7 @@ use crate::protocol::sink::event::Event;
 use crate::qos::policy::{Reliability, SinkQos, Start};
 
 /// How long it waits for a replica before it says so.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 /// A sink that keeps up is seldom this many items behind.
 const BACKLOG: u64 = 1000;
 
@@ -145,7 +145,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
         name: arguments.name.clone(),
         budget: None,
     };
-    let client = arguments.common.roaming_client(PATIENCE).await?;
+    let client = arguments.common.roaming_client(TIMEOUT).await?;
     let mut sink = client.start_sink(options).await?;
     sink.checkpoint_by_hand();
     let listening = tokio::select! {
@@ -173,7 +173,7 @@ async fn await_listening(sink: &mut Sink, idle: Option<Duration>) -> Outcome {
     let limit = idle.map_or(Duration::MAX, idle::longest_outage);
     let left = || limit.saturating_sub(start.elapsed());
     loop {
-        match sink.listening(PATIENCE.min(left())).await {
+        match sink.listening(TIMEOUT.min(left())).await {
             Ok(()) => break,
             Err(Error::Unavailable(cause)) if left().is_zero() => return Err(idle::outage(cause)),
             Err(Error::Unavailable(cause)) if cause == told => {}

@@ -1,4 +1,4 @@
-//! Which endpoints of other programs are on the plain topics, and which of them cannot match.
+//! Which endpoints of other programs are on the interop topics, and which of them cannot match.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -16,7 +16,7 @@ const MAX_MISFITS: usize = 8;
 const MAX_TYPE_NAME_CHARS: usize = 80;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Census {
+pub(crate) struct DiscoveredEndpoints {
     used: HashSet<Topic>,
     /// Whether each fitting writer of news is reliable.
     writers: HashMap<Guid, bool>,
@@ -26,7 +26,7 @@ pub(crate) struct Census {
     pub(crate) misfits: BTreeSet<String>,
 }
 
-impl Census {
+impl DiscoveredEndpoints {
     /// Whether a fitting endpoint is at the far end of this topic.
     pub(crate) fn uses(&self, topic: Topic) -> bool {
         self.used.contains(&topic)
@@ -40,7 +40,7 @@ impl Census {
         self.writers.values().any(|reliable| !reliable)
     }
 
-    /// Why our endpoints must be announced again, given the census before this one.
+    /// Why our endpoints must be announced again, given the discovered endpoints before this one.
     pub(super) fn replace_reason(&self, last: &Self) -> Option<ReplaceReason> {
         if (self.peers.difference(&last.peers)).any(|new| new.is_fast_dds()) {
             return Some(ReplaceReason::NewFastDdsParticipant);
@@ -60,24 +60,24 @@ impl Census {
     }
 
     pub(super) fn take(participant: &DomainParticipant) -> Self {
-        let mut census = Self::default();
+        let mut discovered = Self::default();
         for writer in participant.discovered_writers() {
             let data = writer.publication_topic_data;
             if let Some(topic) = Topic::from_name(&data.topic_name).filter(|t| t.is_inbound())
-                && census.admit(topic, data.key, &data.type_name, &data.qos())
+                && discovered.admit(topic, data.key, &data.type_name, &data.qos())
                 && topic == Topic::In
             {
                 let reliable = data.reliability != Some(Reliability::BestEffort);
-                census.writers.insert(data.key.to_bytes(), reliable);
+                discovered.writers.insert(data.key.to_bytes(), reliable);
             }
         }
         for reader in participant.discovered_readers() {
             let data = reader.subscription_topic_data;
             if let Some(topic) = Topic::from_name(&data.topic_name).filter(|t| !t.is_inbound()) {
-                census.admit(topic, data.key(), data.type_name(), &data.qos());
+                discovered.admit(topic, data.key(), data.type_name(), &data.qos());
             }
         }
-        census
+        discovered
     }
 
     fn admit(&mut self, topic: Topic, guid: GUID, type_name: &str, theirs: &QosPolicies) -> bool {
@@ -124,7 +124,7 @@ mod tests {
 
     #[test]
     fn only_what_is_new_from_fast_dds_replaces_our_endpoints() {
-        let mut census = Census::default();
+        let mut discovered = DiscoveredEndpoints::default();
         for (vendor, entity, is_reliable, expected) in [
             (0x10, 1, true, None),
             (0x0f, 1, true, Some(ReplaceReason::NewFastDdsParticipant)),
@@ -132,12 +132,12 @@ mod tests {
             (0x0f, 2, false, None),
             (0x0f, 3, true, Some(ReplaceReason::NewFastDdsWriter)),
         ] {
-            let (last, mut writer) = (census.clone(), [1; 16]);
+            let (last, mut writer) = (discovered.clone(), [1; 16]);
             (writer[1], writer[14]) = (vendor, entity);
-            census.peers.insert(Peer::of(GUID::from_bytes(writer)));
-            census.writers.insert(writer, is_reliable);
-            assert_eq!(census.replace_reason(&last), expected);
-            assert_eq!(last.replace_reason(&census), None);
+            discovered.peers.insert(Peer::of(GUID::from_bytes(writer)));
+            discovered.writers.insert(writer, is_reliable);
+            assert_eq!(discovered.replace_reason(&last), expected);
+            assert_eq!(last.replace_reason(&discovered), None);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Follows a hub from one participant to the next, and watches who comes to its plain topics.
+//! Follows a transport from one participant to the next, and watches who comes to its interop topics.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -7,23 +7,23 @@ use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
 use super::rotating_writer::MATCHING;
-use super::{Census, Domain};
-use crate::transport::dds::Hub;
+use super::{DiscoveredEndpoints, Domain};
+use crate::transport::dds::DdsTransport;
 use crate::transport::dds::recovery::guarded::Guarded;
 
 /// Endpoints come in bursts.
 const BURST: Duration = Duration::from_millis(20);
 
-pub(crate) struct Lookout {
-    hub: Hub,
+pub(crate) struct DiscoveryWatcher {
+    dds: DdsTransport,
     participant: watch::Receiver<Option<Guarded>>,
 }
 
-impl Lookout {
-    pub(crate) fn new(hub: &Hub) -> Self {
+impl DiscoveryWatcher {
+    pub(crate) fn new(dds: &DdsTransport) -> Self {
         Self {
-            participant: hub.participant(),
-            hub: hub.clone(),
+            participant: dds.participant(),
+            dds: dds.clone(),
         }
     }
 
@@ -32,20 +32,24 @@ impl Lookout {
         (self.participant.borrow_and_update().clone()).map(Domain::new)
     }
 
-    /// Takes a census whenever discovery has news, until the participant is replaced.
-    pub(crate) async fn watch(&mut self, domain: Option<&Domain>, mut tell: impl FnMut(Census)) {
+    /// Takes a discovered endpoints whenever discovery has news, until the participant is replaced.
+    pub(crate) async fn watch(
+        &mut self,
+        domain: Option<&Domain>,
+        mut tell: impl FnMut(DiscoveredEndpoints),
+    ) {
         let fast_dds_came = Notify::new();
         let counting = async {
-            let mut last = Census::default();
+            let mut last = DiscoveredEndpoints::default();
             loop {
-                let census = domain.map(Domain::census).unwrap_or_default();
-                if let Some(reason) = census.replace_reason(&last) {
+                let discovered = domain.map(Domain::discovered).unwrap_or_default();
+                if let Some(reason) = discovered.replace_reason(&last) {
                     reason.log(format_args!("the endpoints for other vendors"));
                     fast_dds_came.notify_one();
                 }
-                last.clone_from(&census);
-                tell(census);
-                self.hub.discovery().await;
+                last.clone_from(&discovered);
+                tell(discovered);
+                self.dds.discovery().await;
                 sleep(BURST).await;
             }
         };

@@ -1,4 +1,4 @@
-//! Makes the endpoints of the plain topics.
+//! Makes the endpoints of the interop topics.
 
 use std::marker::PhantomData;
 
@@ -8,8 +8,8 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use super::reader::{DataReader, Reader};
-use super::rotating_writer::{Outlet, Press};
-use super::{Census, Topic, qos};
+use super::rotating_writer::{RotatingWriter, WriterFactory};
+use super::{DiscoveredEndpoints, Topic, qos};
 use crate::protocol::codec;
 use crate::transport::dds::participant::DataWriter;
 use crate::transport::dds::recovery::guarded::Guarded;
@@ -17,10 +17,10 @@ use crate::transport::dds::recovery::guarded::Guarded;
 /// How far a writer of news may run ahead of our thread. rustdds keeps this many, read or not.
 const NEWS_DEPTH: i32 = 4096;
 const REQUEST_DEPTH: i32 = 256;
-/// More than an outlet ever gives one writer, so that no write finds it full.
+/// More than an writer ever gives one writer, so that no write finds it full.
 const WINDOW: i32 = 1 << 16;
 
-/// A hub's participant. Dropping it, or what is made from it, may block.
+/// A transport's participant. Dropping it, or what is made from it, may block.
 #[derive(Clone)]
 pub(crate) struct Domain {
     pub(super) participant: Guarded,
@@ -36,12 +36,14 @@ impl Domain {
     }
 
     /// Empty if the participant is stuck, and so about to be replaced.
-    pub(crate) fn census(&self) -> Census {
-        let census = self.participant.call(|dds| Ok(Census::take(dds)));
-        census.unwrap_or_default()
+    pub(crate) fn discovered(&self) -> DiscoveredEndpoints {
+        let discovered = self
+            .participant
+            .call(|dds| Ok(DiscoveredEndpoints::take(dds)));
+        discovered.unwrap_or_default()
     }
 
-    /// Has each reader and outlet hand over to a new endpoint, which is announced afresh.
+    /// Has each reader and writer hand over to a new endpoint, which is announced afresh.
     pub(super) fn renew_endpoints(&self) {
         self.renewals.send_replace(());
     }
@@ -51,16 +53,16 @@ impl Domain {
         Reader::open(self, topic, reliable)
     }
 
-    pub(crate) async fn outlet<T: Serialize + Clone>(
+    pub(crate) async fn rotating_writer<T: Serialize + Clone>(
         &self,
         topic: Topic,
-    ) -> Result<Outlet<impl Press<Sample = T> + use<T>>, String> {
+    ) -> Result<RotatingWriter<impl WriterFactory<Sample = T> + use<T>>, String> {
         let press = Writers {
             domain: self.clone(),
             topic,
             sample: PhantomData,
         };
-        Outlet::open(press, topic.names().0, self.renewals.subscribe()).await
+        RotatingWriter::open(press, topic.names().0, self.renewals.subscribe()).await
     }
 
     pub(super) fn dds_reader(&self, topic: Topic, reliable: bool) -> Result<DataReader, String> {
@@ -99,7 +101,7 @@ struct Writers<T> {
     sample: PhantomData<T>,
 }
 
-impl<T: Serialize + Clone> Press for Writers<T> {
+impl<T: Serialize + Clone> WriterFactory for Writers<T> {
     type Sample = T;
     type Writer = DataWriter;
 

@@ -7,8 +7,8 @@ pub(crate) mod partition_writer;
 mod reader;
 pub(crate) mod rotating_writer;
 
-pub(crate) use discovered::Census;
-pub(crate) use discovery_watcher::Lookout;
+pub(crate) use discovered::DiscoveredEndpoints;
+pub(crate) use discovery_watcher::DiscoveryWatcher;
 pub(crate) use endpoint::Domain;
 pub(crate) use reader::Reader;
 use rustdds::policy::{Durability, History, Reliability, ResourceLimits};

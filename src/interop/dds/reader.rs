@@ -1,4 +1,4 @@
-//! Reads a plain topic, through one DDS reader after another.
+//! Reads an interop topic, through one DDS reader after another.
 
 use std::collections::{HashSet, VecDeque};
 use std::convert::Infallible;
@@ -87,7 +87,7 @@ impl<T: DeserializeOwned> Reader<T> {
     /// there is one only for the sake of a writer that has never been heard.
     fn renew(&mut self) {
         if self.reliable {
-            let writers = self.domain.census().fast_dds_writers();
+            let writers = self.domain.discovered().fast_dds_writers();
             if writers.is_subset(&self.acquainted) {
                 return;
             }
@@ -141,7 +141,7 @@ impl<T: DeserializeOwned> Reader<T> {
                         value: change.sample.decode(),
                     });
                 }
-                Err(error) => log::debug!("dropped a plain sample: {error}"),
+                Err(error) => log::debug!("dropped an interop sample: {error}"),
             }
         }
     }

@@ -14,15 +14,15 @@ use crate::transport::dds::recovery::replacement::{ReplaceReason, Rotation};
 const SAMPLE_OVERHEAD: usize = 512;
 /// After this much, readers get a moment to catch up.
 const BURST_BYTES: usize = 128 << 10;
-const BURST_PATIENCE: Duration = Duration::from_millis(50);
-const FIRST_PATIENCE: Duration = Duration::from_millis(500);
-const LAST_PATIENCE: Duration = Duration::from_secs(2);
+const BURST_TIMEOUT: Duration = Duration::from_millis(50);
+const FIRST_TIMEOUT: Duration = Duration::from_millis(500);
+const LAST_TIMEOUT: Duration = Duration::from_secs(2);
 /// Time for readers and a new writer to discover each other. It avoids their timers, which fire
 /// each second, and could bring a heartbeat ahead of the first sample.
 pub(crate) const MATCHING: Duration = Duration::from_millis(1400);
 
 /// Makes reliable writers of one topic, whose writes never wait.
-pub(crate) trait Press {
+pub(crate) trait WriterFactory {
     type Sample: Clone;
     type Writer;
 
@@ -36,7 +36,7 @@ pub(crate) trait Press {
     async fn close(&self, writer: Self::Writer) -> Result<(), String>;
 }
 
-pub(crate) struct Outlet<P: Press> {
+pub(crate) struct RotatingWriter<P: WriterFactory> {
     press: P,
     topic: &'static str,
     writer: P::Writer,
@@ -51,7 +51,7 @@ pub(crate) struct Outlet<P: Press> {
     burst: usize,
 }
 
-impl<P: Press> Outlet<P> {
+impl<P: WriterFactory> RotatingWriter<P> {
     pub(crate) async fn open(
         press: P,
         topic: &'static str,
@@ -119,13 +119,13 @@ impl<P: Press> Outlet<P> {
         // Cyclone DDS passes over all that a writer's first heartbeat names, and rustdds names
         // samples that it has yet to send. So the first goes alone.
         if self.written == 0 {
-            self.flush(FIRST_PATIENCE).await;
+            self.flush(FIRST_TIMEOUT).await;
         }
         self.written += weight + SAMPLE_OVERHEAD;
         self.burst += weight + SAMPLE_OVERHEAD;
         if self.burst >= BURST_BYTES {
             self.burst = 0;
-            self.flush(BURST_PATIENCE).await;
+            self.flush(BURST_TIMEOUT).await;
             // With best-effort readers alone, nothing else would let their sockets drain.
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
@@ -144,7 +144,7 @@ impl<P: Press> Outlet<P> {
         let Some((successor, matched_at)) = self.successor.take() else {
             return Ok(());
         };
-        self.flush(LAST_PATIENCE).await;
+        self.flush(LAST_TIMEOUT).await;
         sleep_until(matched_at).await;
         (self.written, self.is_renewing) = (0, false);
         let retired = std::mem::replace(&mut self.writer, successor);
@@ -155,9 +155,9 @@ impl<P: Press> Outlet<P> {
         Ok(())
     }
 
-    async fn flush(&self, patience: Duration) {
+    async fn flush(&self, timeout: Duration) {
         let flushed = P::flush(&self.writer);
-        tokio::time::timeout(patience, flushed).await.ok();
+        tokio::time::timeout(timeout, flushed).await.ok();
     }
 }
 

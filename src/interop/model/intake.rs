@@ -1,8 +1,8 @@
-//! Takes in the news of plain writers, which know of no replica and never resend.
+//! Takes in the news of interop writers, which know of no replica and never resend.
 //!
 //! Every replica hears each sample, and holds it until it sees an ack. The coordinator submits it
 //! at once, and the others if no ack comes. An item bears its writer's GUID and sequence number,
-//! so whoever submits it, sinks know its twins.
+//! so whoever submits it, sinks know its resent copies.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::protocol::journal::{Heads, MAX_INDEX};
 use crate::protocol::message::{Acked, Beacon, Message, Outcome, Submit};
 use crate::protocol::publish_options::PublishOptions;
 use crate::protocol::record::Record;
-use crate::protocol::session::as_plain;
+use crate::protocol::session::as_interop;
 use crate::protocol::story_order::{Place, StoryOrder};
 use crate::protocol::time::{Moment, Now};
 
@@ -28,7 +28,7 @@ const LATECOMER_WAIT: Duration = Duration::from_secs(3);
 const HANDOVER: Duration = Duration::from_secs(3);
 const RESEND: Duration = Duration::from_millis(500);
 pub(super) const HOLD: Duration = Duration::from_secs(60);
-/// Seconds of the fastest plain writer.
+/// Seconds of the fastest interop writer.
 pub(super) const MAX_HELD_BYTES: usize = 32 << 20;
 const ITEM_OVERHEAD: usize = 256;
 const MAX_WRITERS: usize = 1024;
@@ -108,7 +108,7 @@ impl Intake {
             let reason = "its sequence number is out of range; use a new writer";
             Some((AckOutcome::Refused, reason.to_owned()))
         } else if self.held_bytes >= MAX_HELD_BYTES || self.writer(now, guid).is_none() {
-            let reason = "too much plain news is waiting; slow down, and send it again";
+            let reason = "too much news is waiting; slow down, and send it again";
             Some((AckOutcome::Unknown, reason.to_owned()))
         } else {
             None
@@ -221,7 +221,7 @@ impl Intake {
         let ahead = |&&peer: &&u32| peer > beacon.id && peer != beacon.coordinator;
         let grace = GRACE + STAGGER * beacon.hears.iter().filter(ahead).count() as u32;
         for (&guid, writer) in &mut self.writers {
-            let patience = match coordinates {
+            let timeout = match coordinates {
                 false => grace,
                 true if beacon.hears.is_empty() || !writer.missed_start(now) => Duration::ZERO,
                 true => LATECOMER_WAIT,
@@ -250,7 +250,7 @@ impl Intake {
                     let mut open = lane.held.range(submit.first..=submit.last());
                     open.next().is_some()
                 });
-                let is_fresh = beacon.writable && lane.is_due(now, patience);
+                let is_fresh = beacon.writable && lane.is_due(now, timeout);
                 if is_fresh {
                     lane.board(now, guid, priority, is_sole_submitter, oldest);
                 }
@@ -283,8 +283,8 @@ impl Writer {
 }
 
 impl Lane {
-    fn is_due(&self, now: Now, patience: Duration) -> bool {
-        let waited = |since| now.since(since) >= patience;
+    fn is_due(&self, now: Now, timeout: Duration) -> bool {
+        let waited = |since| now.since(since) >= timeout;
         self.round.is_empty()
             && self.held.first_key_value().is_some_and(|(&number, held)| {
                 let is_passed_over = number <= self.highest;
@@ -350,7 +350,7 @@ impl Lane {
                 after: Heads::default(),
                 sizes,
                 records: records.into(),
-                plain_writer: as_plain(hash(&writer)),
+                plain_writer: as_interop(hash(&writer)),
                 seal: None,
             });
         }

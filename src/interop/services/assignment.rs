@@ -1,4 +1,4 @@
-//! Seats plain sinks. The coordinator gives each a port, and speaks for it as our own sinks do.
+//! Assigns interop sinks. The coordinator gives each a port, and speaks for it as our own sinks do.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::store::Store;
-use super::{Failed, Post};
+use super::{Context, Failed};
 use crate::interop::dds::{Domain, Topic};
 use crate::interop::model::{Assign, Join, Leave};
 use crate::protocol::address::{Channel, ReplicaId, partition_name};
@@ -27,26 +27,26 @@ pub(super) fn is_name(sink: &str) -> bool {
     (1..=MAX_NAME_BYTES).contains(&sink.len()) && !sink.contains('\0')
 }
 
-struct Seat {
+struct Assignment {
     port: Port,
     /// The coordinator's last word, which the sink may not have had yet.
     assigned: Option<ReplicaId>,
     heard_at: Instant,
 }
 
-struct Seating<'a> {
-    post: &'a Post,
-    seats: HashMap<String, Seat>,
+struct Assigner<'a> {
+    context: &'a Context,
+    assignments: HashMap<String, Assignment>,
     mailbox: Mailbox,
 }
 
 /// Answers wait for their readers, and a dead one must not keep JOINs from being read.
-pub(super) async fn run(post: &Post, domain: &Domain) -> Failed {
-    let mut outlet = domain.outlet::<Assign>(Topic::Assign).await?;
+pub(super) async fn run(context: &Context, domain: &Domain) -> Failed {
+    let mut rotating_writer = domain.rotating_writer::<Assign>(Topic::Assign).await?;
     let (queue, mut queued) = mpsc::channel::<(String, ReplicaId)>(MAX_SINKS);
-    let store = Store::new(post);
+    let store = Store::new(context);
     let answering = async {
-        while let Some((sink, replica)) = outlet.meanwhile(queued.recv()).await? {
+        while let Some((sink, replica)) = rotating_writer.meanwhile(queued.recv()).await? {
             let Some(heads) = store.heads().await else {
                 continue;
             };
@@ -57,37 +57,37 @@ pub(super) async fn run(post: &Post, domain: &Domain) -> Failed {
                 partition: partition_name(replica),
                 heads,
             };
-            outlet.write(assign, weight).await?;
+            rotating_writer.write(assign, weight).await?;
         }
         std::future::pending().await
     };
     tokio::select! {
         failed = answering => failed,
-        failed = listen(post, domain, queue) => failed,
+        failed = listen(context, domain, queue) => failed,
     }
 }
 
 async fn listen(
-    post: &Post,
+    context: &Context,
     domain: &Domain,
     answers: mpsc::Sender<(String, ReplicaId)>,
 ) -> Failed {
     let mut joins = domain.reader::<Join>(Topic::Join, false)?;
     let mut leaves = domain.reader::<Leave>(Topic::Leave, false)?;
-    let mut seating = Seating {
-        post,
-        seats: HashMap::new(),
+    let mut assignment = Assigner {
+        context,
+        assignments: HashMap::new(),
         mailbox: Mailbox::new(MAILBOX_BYTES),
     };
     loop {
         let answer = tokio::select! {
             // A sink's last JOIN must not be read after its LEAVE.
             biased;
-            packet = seating.mailbox.recv() => seating.hear(&packet),
-            sample = joins.recv() => sample.value.ok().and_then(|join| seating.join(join)),
+            packet = assignment.mailbox.recv() => assignment.hear(&packet),
+            sample = joins.recv() => sample.value.ok().and_then(|join| assignment.join(join)),
             sample = leaves.recv() => {
                 if let Ok(leave) = sample.value {
-                    seating.leave(&leave.sink);
+                    assignment.leave(&leave.sink);
                 }
                 None
             }
@@ -99,23 +99,27 @@ async fn listen(
     }
 }
 
-impl Seating<'_> {
+impl Assigner<'_> {
     /// Answers at once if the sink has a live replica. Else the answer comes by the mailbox.
     fn join(&mut self, join: Join) -> Option<(String, ReplicaId)> {
-        let (coordinates, beacon) = (self.post.coordinates(), self.post.beacon());
-        self.seats
-            .retain(|_, seat| coordinates && seat.heard_at.elapsed() < FORGET_AFTER);
-        let is_full = self.seats.len() >= MAX_SINKS && !self.seats.contains_key(&join.sink);
+        let (coordinates, beacon) = (self.context.coordinates(), self.context.beacon());
+        self.assignments
+            .retain(|_, assignment| coordinates && assignment.heard_at.elapsed() < FORGET_AFTER);
+        let is_full =
+            self.assignments.len() >= MAX_SINKS && !self.assignments.contains_key(&join.sink);
         if !coordinates || is_full || !is_name(&join.sink) {
             return None;
         }
-        let seat = self.seats.entry(join.sink.clone()).or_insert_with(|| Seat {
-            port: self.post.hub.port(self.mailbox.clone()),
-            assigned: None,
-            heard_at: Instant::now(),
-        });
-        seat.heard_at = Instant::now();
-        let replica = seat.assigned.unwrap_or(join.replica);
+        let assignment = self
+            .assignments
+            .entry(join.sink.clone())
+            .or_insert_with(|| Assignment {
+                port: self.context.dds.port(self.mailbox.clone()),
+                assigned: None,
+                heard_at: Instant::now(),
+            });
+        assignment.heard_at = Instant::now();
+        let replica = assignment.assigned.unwrap_or(join.replica);
         let state = Renew {
             replica,
             live: false,
@@ -127,7 +131,7 @@ impl Seating<'_> {
         };
         if replica == beacon.id || beacon.hears.contains(&replica) {
             let renew = Message::Renew(state);
-            seat.port.send(Channel::Renewals, Arc::new(renew));
+            assignment.port.send(Channel::Renewals, Arc::new(renew));
             return Some((join.sink, replica));
         }
         let cause = match replica {
@@ -135,14 +139,15 @@ impl Seating<'_> {
             _ => JoinCause::FailedOver,
         };
         let request = Message::Join(message::Join { cause, state });
-        seat.port.send(Channel::Signalling, Arc::new(request));
+        assignment.port.send(Channel::Signalling, Arc::new(request));
         None
     }
 
     fn leave(&mut self, sink: &str) {
-        if let Some(seat) = self.seats.remove(sink) {
-            log::info!("the plain sink {sink:?} has left");
-            seat.port
+        if let Some(assignment) = self.assignments.remove(sink) {
+            log::info!("the interop sink {sink:?} has left");
+            assignment
+                .port
                 .send(Channel::Signalling, Arc::new(Message::Leave));
         }
     }
@@ -151,10 +156,10 @@ impl Seating<'_> {
         let Message::Assign(replica) = *packet.message else {
             return None;
         };
-        let mut seats = self.seats.iter_mut();
-        let (sink, seat) =
-            seats.find(|(_, seat)| packet.channel == Channel::Direct(seat.port.address()))?;
-        seat.assigned = Some(replica);
+        let mut assignments = self.assignments.iter_mut();
+        let (sink, assignment) = assignments
+            .find(|(_, assignment)| packet.channel == Channel::Direct(assignment.port.address()))?;
+        assignment.assigned = Some(replica);
         Some((sink.clone(), replica))
     }
 }

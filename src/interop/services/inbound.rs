@@ -1,4 +1,4 @@
-//! Drives the intake: plain news to our replica, and acks back.
+//! Drives the intake: interop news to our replica, and acks back.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use futures::FutureExt;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use super::{Failed, Post, TICK};
+use super::{Context, Failed, TICK};
 use crate::clock;
 use crate::interop::dds::{Domain, Reader, Topic};
 use crate::interop::model::intake::Intake;
@@ -25,25 +25,25 @@ const BURST: usize = 1024;
 const IDLE_TICK: Duration = Duration::from_secs(1);
 const MAX_KNOWN_WRITERS: usize = 4096;
 
-pub(super) async fn run(post: &Post, domain: &Domain, intake: &mut Intake) -> Failed {
-    let outlet = domain.outlet::<Ack>(Topic::Acks).await?;
-    let mut outlet = outlet.repeating_after_renewals();
+pub(super) async fn run(context: &Context, domain: &Domain, intake: &mut Intake) -> Failed {
+    let rotating_writer = domain.rotating_writer::<Ack>(Topic::Acks).await?;
+    let mut rotating_writer = rotating_writer.repeating_after_renewals();
     let (queue, mut queued) = mpsc::channel::<Ack>(MAX_QUEUED_ACKS);
     let writing = async {
-        while let Some(ack) = outlet.meanwhile(queued.recv()).await? {
+        while let Some(ack) = rotating_writer.meanwhile(queued.recv()).await? {
             let weight = ack.id.len() + ack.reason.len() + ack.after.len() * 16;
-            outlet.write(ack, weight).await?;
+            rotating_writer.write(ack, weight).await?;
         }
         std::future::pending().await
     };
     tokio::select! {
         failed = writing => failed,
-        failed = take_in(post, domain, intake, queue) => failed,
+        failed = take_in(context, domain, intake, queue) => failed,
     }
 }
 
 async fn take_in(
-    post: &Post,
+    context: &Context,
     domain: &Domain,
     intake: &mut Intake,
     acks: mpsc::Sender<Ack>,
@@ -56,20 +56,20 @@ async fn take_in(
         writers: HashMap::new(),
     };
     let mailbox = Mailbox::new(MAILBOX_BYTES);
-    let port = post.hub.port(mailbox.clone());
-    let replica = Channel::Direct(Address::replica(post.id));
-    let mut census = post.census.subscribe();
+    let port = context.dds.port(mailbox.clone());
+    let replica = Channel::Direct(Address::replica(context.id));
+    let mut discovered = context.discovered.subscribe();
     loop {
-        if news.best_effort.is_none() && census.borrow().has_best_effort_writer() {
+        if news.best_effort.is_none() && discovered.borrow().has_best_effort_writer() {
             news.best_effort = Some(domain.reader(Topic::In, false)?);
         }
-        intake.advance(clock::now(), &post.beacon());
+        intake.advance(clock::now(), &context.beacon());
         for submit in intake.submits.drain(..) {
             port.send(replica, Arc::new(Message::Submit(submit)));
         }
         for ack in intake.acks.drain(..) {
             if !ack.reason.is_empty() {
-                log::debug!("plain news {:?} is not stored: {}", ack.id, ack.reason);
+                log::debug!("interop news {:?} is not stored: {}", ack.id, ack.reason);
             }
             acks.try_send(ack).ok();
         }
@@ -87,7 +87,7 @@ async fn take_in(
         let pause = if intake.is_idle() { IDLE_TICK } else { TICK };
         tokio::select! {
             () = step(intake) => {}
-            _ = census.changed() => {}
+            _ = discovered.changed() => {}
             () = sleep(pause) => {}
         }
         for _ in 0..BURST {
@@ -132,7 +132,7 @@ impl NewsReaders {
         if self.writers.len() >= MAX_KNOWN_WRITERS {
             self.writers.clear();
         }
-        let look_up = || domain.census().is_reliable(&writer).unwrap_or(false);
+        let look_up = || domain.discovered().is_reliable(&writer).unwrap_or(false);
         *self.writers.entry(writer).or_insert_with(look_up)
     }
 }

@@ -16,12 +16,12 @@ use std::time::Duration;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{sleep, timeout};
 
-use super::dds::{Census, Domain, Lookout, Topic};
+use super::dds::{DiscoveredEndpoints, DiscoveryWatcher, Domain, Topic};
 use super::model::intake::Intake;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::message::Beacon;
 use crate::runtime::replica::Service;
-use crate::transport::dds::Hub;
+use crate::transport::dds::DdsTransport;
 
 /// How often a running service looks at its replica's beacon.
 const TICK: Duration = Duration::from_millis(50);
@@ -33,52 +33,52 @@ const RESTART_PAUSE: Duration = Duration::from_secs(2);
 type Failed = Result<Infallible, String>;
 
 /// The replica's handle. The thread ends when it is dropped.
-pub(crate) struct Gateway {
+pub(crate) struct InteropService {
     beacon: watch::Sender<Arc<Beacon>>,
-    census: watch::Receiver<Census>,
+    discovered: watch::Receiver<DiscoveredEndpoints>,
     stop: oneshot::Sender<Infallible>,
     ended: oneshot::Receiver<Infallible>,
 }
 
 /// What the services share.
-struct Post {
+struct Context {
     id: ReplicaId,
-    hub: Hub,
+    dds: DdsTransport,
     beacon: watch::Receiver<Arc<Beacon>>,
-    census: watch::Sender<Census>,
+    discovered: watch::Sender<DiscoveredEndpoints>,
 }
 
-impl Service for Gateway {
+impl Service for InteropService {
     /// Whether other vendors' sinks get a writer with PARTITION QoS, which has no DDS Security.
     type Options = bool;
 
-    fn start(hub: &Hub, id: ReplicaId, partition_edge: bool) -> std::io::Result<Self> {
-        let partition_edge = partition_edge && !hub.is_secure();
-        let (beacon, census) = (watch::Sender::default(), watch::Sender::default());
+    fn start(dds: &DdsTransport, id: ReplicaId, partition_edge: bool) -> std::io::Result<Self> {
+        let partition_edge = partition_edge && !dds.is_secure();
+        let (beacon, discovered) = (watch::Sender::default(), watch::Sender::default());
         let ((stop, stopped), (end, ended)) = (oneshot::channel(), oneshot::channel());
-        let post = Post {
+        let context = Context {
             id,
-            hub: hub.clone(),
+            dds: dds.clone(),
             beacon: beacon.subscribe(),
-            census,
+            discovered,
         };
-        let census = post.census.subscribe();
+        let discovered = context.discovered.subscribe();
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let thread = std::thread::Builder::new().name("plain".to_owned());
+        let thread = std::thread::Builder::new().name("interop".to_owned());
         thread.spawn(move || {
             runtime.block_on(async {
                 tokio::select! {
                     _ = stopped => {}
-                    never = post.serve(partition_edge) => match never {},
+                    never = context.serve(partition_edge) => match never {},
                 }
             });
-            drop((runtime, post, end));
+            drop((runtime, context, end));
         })?;
         Ok(Self {
             beacon,
-            census,
+            discovered,
             stop,
             ended,
         })
@@ -88,7 +88,7 @@ impl Service for Gateway {
     fn report(&self, beacon: &Arc<Beacon>) -> Vec<String> {
         self.beacon.send_replace(Arc::clone(beacon));
         match beacon.coordinator == beacon.id {
-            true => self.census.borrow().misfits.iter().cloned().collect(),
+            true => self.discovered.borrow().misfits.iter().cloned().collect(),
             false => Vec::new(),
         }
     }
@@ -99,23 +99,23 @@ impl Service for Gateway {
     }
 }
 
-impl Post {
+impl Context {
     async fn serve(&self, partition_edge: bool) -> Infallible {
-        let mut lookout = Lookout::new(&self.hub);
+        let mut watcher = DiscoveryWatcher::new(&self.dds);
         // What it holds outlasts a participant.
         let mut intake = Intake::default();
         loop {
-            let domain = lookout.domain();
+            let domain = watcher.domain();
             let services = async {
                 match &domain {
                     Some(domain) => self.serve_in(domain, &mut intake, partition_edge).await,
                     None => std::future::pending().await,
                 }
             };
-            let tell = |census| drop(self.census.send_replace(census));
+            let tell = |discovered| drop(self.discovered.send_replace(discovered));
             tokio::select! {
                 biased;
-                () = lookout.watch(domain.as_ref(), tell) => {}
+                () = watcher.watch(domain.as_ref(), tell) => {}
                 never = services => return never,
             }
         }
@@ -124,14 +124,14 @@ impl Post {
     async fn serve_in(&self, domain: &Domain, intake: &mut Intake, edge: bool) -> Infallible {
         let inbound = async || inbound::run(self, domain, intake).await;
         let outbound = async || outbound::run(self, domain).await;
-        let seating = async || assignment::run(self, domain).await;
+        let assignment = async || assignment::run(self, domain).await;
         let pulls = async || partition::answer_pulls(self, domain).await;
         let stream = async || partition::stream(self).await;
         tokio::select! {
-            never = self.on_demand(Topic::In, "taking in plain news", inbound) => never,
-            never = self.on_demand(Topic::Out, "sending plain news", outbound) => never,
-            never = self.on_demand(Topic::Join, "seating plain sinks", seating) => never,
-            never = self.on_demand(Topic::Pull, "answering plain pulls", pulls) => never,
+            never = self.on_demand(Topic::In, "taking in interop news", inbound) => never,
+            never = self.on_demand(Topic::Out, "sending interop news", outbound) => never,
+            never = self.on_demand(Topic::Join, "assigning interop sinks", assignment) => never,
+            never = self.on_demand(Topic::Pull, "answering interop pulls", pulls) => never,
             never = self.on_demand(Topic::Partition, "the partition edge", stream), if edge => never,
         }
     }
@@ -162,8 +162,11 @@ impl Post {
     }
 
     async fn until_used(&self, topic: Topic, used: bool) {
-        let mut census = self.census.subscribe();
-        census.wait_for(|now| now.uses(topic) == used).await.ok();
+        let mut discovered = self.discovered.subscribe();
+        discovered
+            .wait_for(|now| now.uses(topic) == used)
+            .await
+            .ok();
     }
 
     fn beacon(&self) -> Arc<Beacon> {

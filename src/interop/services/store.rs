@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Post;
+use super::Context;
 use crate::clock;
 use crate::interop::model::{Pull, Pulled};
 use crate::item::filter::Filter;
@@ -17,7 +17,7 @@ use crate::transport::mailbox::Mailbox;
 /// Small enough for a sink to have its answer before it asks again.
 const REPLY_BYTES: u32 = 128 << 10;
 /// Well above the time for which a replica holds a pull.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Store {
     port: Port,
@@ -27,12 +27,12 @@ pub(super) struct Store {
 }
 
 impl Store {
-    pub(super) fn new(post: &Post) -> Self {
+    pub(super) fn new(context: &Context) -> Self {
         let mailbox = Mailbox::new(2 * MAX_MESSAGE_BYTES);
         Self {
-            port: post.hub.port(mailbox.clone()),
+            port: context.dds.port(mailbox.clone()),
             mailbox,
-            replica: Address::replica(post.id),
+            replica: Address::replica(context.id),
             request: 0,
         }
     }
@@ -86,6 +86,6 @@ impl Store {
                 }
             }
         };
-        tokio::time::timeout(PATIENCE, answer).await.ok()
+        tokio::time::timeout(TIMEOUT, answer).await.ok()
     }
 }

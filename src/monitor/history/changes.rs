@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::timeline::{Kind, Timeline};
-use crate::monitor::view::{Snapshot, Survey};
+use crate::monitor::view::{ClusterView, Snapshot};
 use crate::protocol::address::ReplicaId;
 use crate::protocol::election::Algorithm;
 use crate::protocol::message::Beacon;
-use crate::protocol::time::{Now, PEER_PATIENCE};
+use crate::protocol::time::{Now, PEER_TIMEOUT};
 
 #[derive(Debug, Default)]
 pub(super) struct Changes {
@@ -21,14 +21,14 @@ pub(super) struct Changes {
 }
 
 impl Changes {
-    pub(super) fn review(&mut self, now: Now, survey: &Survey, timeline: &mut Timeline) {
-        let after = survey.snapshot(now);
+    pub(super) fn review(&mut self, now: Now, view: &ClusterView, timeline: &mut Timeline) {
+        let after = view.snapshot(now);
         let mut note = |kind, what, cause| timeline.note(now, kind, what, cause);
         for id in self.before.alive().filter(|&id| !after.is_alive(id)) {
-            let cause = format!("no beacon for {PEER_PATIENCE:?}: it died, froze or is cut off");
+            let cause = format!("no beacon for {PEER_TIMEOUT:?}: it died, froze or is cut off");
             note(Kind::Silence, format!("replica {id} fell silent"), cause);
         }
-        for beacon in after.alive().filter_map(|id| survey.beacon(now, id)) {
+        for beacon in after.alive().filter_map(|id| view.beacon(now, id)) {
             self.review_replica(beacon, &mut note);
         }
         self.review_coordinator(&after, &mut note);

@@ -13,10 +13,10 @@ use std::time::Duration;
 use serde::Serialize;
 
 use self::changes::Changes;
-use self::relay_counters::Crossings;
-use self::sink_table::Audience;
+use self::relay_counters::RelayCounters;
+use self::sink_table::SinkTable;
 use self::timeline::Timeline;
-use super::view::Survey;
+use super::view::ClusterView;
 use crate::protocol::address::{Address, Channel, ReplicaId};
 use crate::protocol::machine::{Action, Effect, Machine, Outbox, Side};
 use crate::protocol::message::Message;
@@ -39,10 +39,10 @@ pub(crate) struct Sample {
 }
 
 #[derive(Debug)]
-pub(crate) struct Chronicle {
-    pub(crate) survey: Survey,
-    pub(crate) audience: Audience,
-    pub(crate) crossings: Crossings,
+pub(crate) struct ClusterHistory {
+    pub(crate) view: ClusterView,
+    pub(crate) sink_table: SinkTable,
+    pub(crate) relay_counters: RelayCounters,
     pub(crate) timeline: Timeline,
     pub(crate) samples: VecDeque<Sample>,
     /// Items that reached the domain while we listened.
@@ -56,15 +56,15 @@ pub(crate) struct Chronicle {
     out: Outbox,
 }
 
-impl Chronicle {
+impl ClusterHistory {
     pub(crate) fn new(now: Now) -> Self {
         let mut out = Outbox::new(0);
         out.act(Channel::Signalling, Action::Listen);
         out.act(Channel::Renewals, Action::Listen);
         Self {
-            survey: Survey::new(now),
-            audience: Audience::default(),
-            crossings: Crossings::default(),
+            view: ClusterView::new(now),
+            sink_table: SinkTable::default(),
+            relay_counters: RelayCounters::default(),
             timeline: Timeline::default(),
             samples: VecDeque::new(),
             stored: 0,
@@ -78,57 +78,57 @@ impl Chronicle {
     }
 
     fn sample(&mut self, now: Now) {
-        if let Some(known) = self.survey.items_ever(now) {
+        if let Some(known) = self.view.items_ever(now) {
             let before = self.high_water.unwrap_or(known);
             self.stored += known.saturating_sub(before);
             self.high_water = Some(known.max(before));
         }
-        let snapshot = self.survey.snapshot(now);
-        self.crossings.review(&snapshot.relays);
+        let snapshot = self.view.snapshot(now);
+        self.relay_counters.review(&snapshot.relays);
         let lags = (snapshot
             .replicas
             .iter()
             .filter_map(|replica| replica.behind))
         .chain(snapshot.relays.iter().map(|relay| relay.behind_in))
-        .chain(self.audience.sinks().map(|sink| sink.behind));
+        .chain(self.sink_table.sinks().map(|sink| sink.behind));
         if self.samples.len() >= SAMPLES {
             self.samples.pop_front();
         }
         self.samples.push_back(Sample {
             at: now.wall,
             stored: self.stored,
-            delivered: self.audience.delivered,
+            delivered: self.sink_table.delivered,
             lag: lags.max().unwrap_or(0),
         });
     }
 }
 
-impl Machine for Chronicle {
+impl Machine for ClusterHistory {
     fn handle(&mut self, now: Now, side: Side, from: Address, message: &Message) {
-        self.survey.handle(now, side, from, message);
+        self.view.handle(now, side, from, message);
         let said = match message {
-            Message::Beacon(beacon) if self.survey.beacon(now, beacon.id).is_some() => {
+            Message::Beacon(beacon) if self.view.beacon(now, beacon.id).is_some() => {
                 self.heard_at.insert(beacon.id, now.steady);
                 return;
             }
-            Message::Leave => return self.audience.leave(from),
+            Message::Leave => return self.sink_table.leave(from),
             Message::Join(join) => (Some(join.cause), &join.state),
             Message::Renew(state) => (None, state),
             _ => return,
         };
         let silence = |id| self.heard_at.get(&id).map(|&at| now.since(at));
-        (self.audience).hear(now, from, said, silence, &mut self.timeline);
+        (self.sink_table).hear(now, from, said, silence, &mut self.timeline);
     }
 
     fn advance(&mut self, now: Now) -> Moment {
-        let next = self.survey.advance(now);
+        let next = self.view.advance(now);
         if now.steady >= self.next_review {
             self.next_review = now.steady + BEACON_PERIOD / 2;
-            self.changes.review(now, &self.survey, &mut self.timeline);
+            self.changes.review(now, &self.view, &mut self.timeline);
         }
         if now.steady >= self.next_sample {
             self.next_sample = now.steady + SAMPLE_PERIOD;
-            self.audience.expire(now);
+            self.sink_table.expire(now);
             (self.heard_at).retain(|_, at| now.since(*at) < SILENCE_REMEMBERED);
             self.sample(now);
         }
@@ -136,7 +136,7 @@ impl Machine for Chronicle {
     }
 
     fn take_effects(&mut self) -> Vec<Effect> {
-        let mut effects = self.survey.take_effects();
+        let mut effects = self.view.take_effects();
         effects.extend(self.out.take());
         effects
     }

@@ -7,14 +7,14 @@ use crate::monitor::view::RelayState;
 const MAX_SITES: usize = 256;
 
 #[derive(Debug, Default)]
-pub(crate) struct Crossings {
+pub(crate) struct RelayCounters {
     /// Inward and outward, by the name of the far side.
     pub(crate) totals: BTreeMap<String, [u64; 2]>,
     /// What each live relay said last.
     counts: BTreeMap<String, [u64; 2]>,
 }
 
-impl Crossings {
+impl RelayCounters {
     pub(super) fn review(&mut self, relays: &[RelayState]) {
         let earlier = std::mem::take(&mut self.counts);
         for relay in relays {

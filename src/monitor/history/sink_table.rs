@@ -11,7 +11,7 @@ use crate::protocol::time::{BEACON_PERIOD, Moment, Now, RENEWAL_PERIOD, SINK_LEA
 const MAX_SINKS: usize = 65_536;
 
 #[derive(Debug)]
-struct Seat {
+struct SinkRow {
     state: Renew,
     /// A JOIN is repeated until it is answered.
     joining: Option<JoinCause>,
@@ -20,15 +20,15 @@ struct Seat {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Audience {
-    seats: BTreeMap<Address, Seat>,
+pub(crate) struct SinkTable {
+    rows: BTreeMap<Address, SinkRow>,
     /// Items that sinks have taken while we listened.
     pub(crate) delivered: u64,
 }
 
-impl Audience {
+impl SinkTable {
     pub(crate) fn sinks(&self) -> impl ExactSizeIterator<Item = &Renew> {
-        self.seats.values().map(|seat| &seat.state)
+        self.rows.values().map(|row| &row.state)
     }
 
     /// `silence` says for how long a replica has not been heard.
@@ -40,8 +40,8 @@ impl Audience {
         silence: impl Fn(ReplicaId) -> Option<Duration>,
         timeline: &mut Timeline,
     ) {
-        let known = self.seats.remove(&sink);
-        if self.seats.len() >= MAX_SINKS {
+        let known = self.rows.remove(&sink);
+        if self.rows.len() >= MAX_SINKS {
             return;
         }
         let (name, to) = (&state.name, state.replica);
@@ -52,14 +52,14 @@ impl Audience {
             let cause = "it prefers this domain, or lost its last; it brought its cursor";
             timeline.note(now, Kind::Roam, what, cause);
         }
-        if state.mismatches > known.as_ref().map_or(0, |seat| seat.state.mismatches) {
+        if state.mismatches > known.as_ref().map_or(0, |row| row.state.mismatches) {
             let what = format!("sink {name:?} has a QoS mismatch");
             let cause = "a source offers a longer DEADLINE than it asks for";
             timeline.note(now, Kind::Trouble, what, cause);
         }
-        if let Some(seat) = known {
-            joined_at = joined_at.or(seat.joined_at);
-            let from = seat.state.replica;
+        if let Some(row) = known {
+            joined_at = joined_at.or(row.joined_at);
+            let from = row.state.replica;
             let settling = joined_at.is_some_and(|at| now.since(at) < RENEWAL_PERIOD * 2);
             let moved = |verb| format!("sink {name:?} {verb} from replica {from} to {to}");
             match silence(from).filter(|&silence| silence >= BEACON_PERIOD * 3) {
@@ -79,7 +79,7 @@ impl Audience {
                     timeline.note(now, Kind::Rebalance, moved("moved"), cause);
                 }
             }
-            if state.missed_deadlines > seat.state.missed_deadlines {
+            if state.missed_deadlines > row.state.missed_deadlines {
                 let cause = match state.behind {
                     0 => "no news that it wants came in time".to_owned(),
                     behind => format!("no item reached it in time, and it is {behind} behind"),
@@ -87,24 +87,24 @@ impl Audience {
                 let what = format!("sink {name:?} missed its deadline");
                 timeline.note(now, Kind::Deadline, what, cause);
             }
-            let taken = state.delivered.saturating_sub(seat.state.delivered);
+            let taken = state.delivered.saturating_sub(row.state.delivered);
             self.delivered = self.delivered.saturating_add(taken);
         }
-        let seat = Seat {
+        let row = SinkRow {
             state: state.clone(),
             joining,
             joined_at,
             heard_at: now.steady,
         };
-        self.seats.insert(sink, seat);
+        self.rows.insert(sink, row);
     }
 
     pub(super) fn leave(&mut self, sink: Address) {
-        self.seats.remove(&sink);
+        self.rows.remove(&sink);
     }
 
     pub(super) fn expire(&mut self, now: Now) {
-        self.seats
-            .retain(|_, seat| now.since(seat.heard_at) < SINK_LEASE);
+        self.rows
+            .retain(|_, row| now.since(row.heard_at) < SINK_LEASE);
     }
 }

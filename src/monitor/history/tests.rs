@@ -6,7 +6,7 @@ use crate::protocol::message::{Beacon, Join, JoinCause, RelayBeacon, Renew};
 
 struct Scene {
     now: Now,
-    chronicle: Chronicle,
+    history: ClusterHistory,
     told: usize,
 }
 
@@ -15,10 +15,10 @@ impl Scene {
     fn new() -> Self {
         let (steady, wall) = (Moment::ZERO, WallTime(1));
         let now = Now { steady, wall };
-        let chronicle = Chronicle::new(now);
+        let history = ClusterHistory::new(now);
         let mut scene = Self {
             now,
-            chronicle,
+            history,
             told: 0,
         };
         scene.beacons(2, &[1, 2, 3], |_| {});
@@ -28,8 +28,7 @@ impl Scene {
     }
 
     fn hear(&mut self, message: Message) {
-        self.chronicle
-            .handle(self.now, 0, Address(1 << 40), &message);
+        self.history.handle(self.now, 0, Address(1 << 40), &message);
     }
 
     fn beacons(&mut self, periods: u32, ids: &[ReplicaId], adjust: impl Fn(&mut Beacon)) {
@@ -46,12 +45,12 @@ impl Scene {
                 adjust(&mut beacon);
                 self.hear(Message::Beacon(Arc::new(beacon)));
             }
-            self.chronicle.advance(self.now);
+            self.history.advance(self.now);
         }
     }
 
     fn news(&mut self) -> Vec<(Kind, String)> {
-        let latest = &self.chronicle.timeline.latest;
+        let latest = &self.history.timeline.latest;
         let fresh = latest
             .iter()
             .skip(std::mem::replace(&mut self.told, latest.len()));
@@ -146,7 +145,7 @@ fn what_repeats_is_told_once() {
         (Kind::Trouble, "replica 3: 1 readers ask for a QoS"),
         (Kind::Roam, "roamed in, to replica 2"),
     ]);
-    assert_eq!(scene.chronicle.timeline.latest[1].times, 19);
+    assert_eq!(scene.history.timeline.latest[1].times, 19);
 }
 
 #[test]
@@ -163,7 +162,7 @@ fn a_mismatch_is_told_and_a_crowd_buries_no_election() {
         scene.hear(Message::Leave);
         scene.hear(join(JoinCause::Roamed, 2));
     }
-    let latest = &scene.chronicle.timeline.latest;
+    let latest = &scene.history.timeline.latest;
     assert_eq!((latest.len(), latest[0].kind), (100, Kind::Election));
 }
 
@@ -186,5 +185,5 @@ fn what_relays_copied_stays_counted_when_they_go() {
         }
     }
     scene.beacons(30, &[1, 2, 3], |_| {});
-    assert_eq!(scene.chronicle.crossings.totals["domain 2"], [10, 0]);
+    assert_eq!(scene.history.relay_counters.totals["domain 2"], [10, 0]);
 }

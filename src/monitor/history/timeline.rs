@@ -50,7 +50,7 @@ impl Kind {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Happening {
+pub(crate) struct TimelineEvent {
     /// Counts from 1.
     pub(crate) number: u64,
     pub(crate) at: WallTime,
@@ -65,7 +65,7 @@ pub(crate) struct Happening {
 #[derive(Debug, Default)]
 pub(crate) struct Timeline {
     /// Oldest first.
-    pub(crate) latest: VecDeque<Happening>,
+    pub(crate) latest: VecDeque<TimelineEvent>,
     pub(crate) totals: BTreeMap<Kind, u64>,
 }
 
@@ -76,7 +76,7 @@ impl Timeline {
             kind,
             Kind::Failover | Kind::Rebalance | Kind::Deadline | Kind::Trouble
         );
-        let same = |earlier: &&mut Happening| {
+        let same = |earlier: &&mut TimelineEvent| {
             may_flood && earlier.what == what && now.since(earlier.last) < SAME_OCCASION
         };
         if let Some(earlier) = self.latest.iter_mut().rev().find(same) {
@@ -87,10 +87,10 @@ impl Timeline {
         if self.latest.len() >= LENGTH {
             // What one sink did is forgotten first, so that a crowd buries no election.
             let mut older = self.latest.iter().take(LENGTH * 3 / 4);
-            let oldest = older.position(|happening| happening.kind.is_of_a_sink());
+            let oldest = older.position(|event| event.kind.is_of_a_sink());
             self.latest.remove(oldest.unwrap_or(0));
         }
-        self.latest.push_back(Happening {
+        self.latest.push_back(TimelineEvent {
             number,
             at: now.wall,
             kind,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{EVERYONE, Rules, Seat, Vote, VoteKind};
+use super::{EVERYONE, ElectionState, Rules, Vote, VoteKind};
 use crate::protocol::address::ReplicaId;
 use crate::protocol::time::Moment;
 
@@ -19,62 +19,62 @@ pub(super) enum Bully {
 }
 
 impl Bully {
-    fn call_election(&mut self, seat: &mut Seat, now: Moment) {
-        seat.coordinator = None;
-        let higher: Vec<_> = seat
+    fn call_election(&mut self, state: &mut ElectionState, now: Moment) {
+        state.coordinator = None;
+        let higher: Vec<_> = state
             .members
             .iter()
             .copied()
-            .filter(|&m| m > seat.id)
+            .filter(|&m| m > state.id)
             .collect();
         if higher.is_empty() {
-            return self.win(seat, now);
+            return self.win(state, now);
         }
         for member in higher {
-            seat.send(VoteKind::Election, member);
+            state.send(VoteKind::Election, member);
         }
         *self = Self::AwaitingOk(now + OK_WAIT);
     }
 
-    fn win(&mut self, seat: &mut Seat, now: Moment) {
-        seat.lead(now);
-        seat.send(VoteKind::Coordinator, EVERYONE);
+    fn win(&mut self, state: &mut ElectionState, now: Moment) {
+        state.lead(now);
+        state.send(VoteKind::Coordinator, EVERYONE);
         *self = Self::Settled;
     }
 
     /// `from` says that it is the coordinator, and the claim is not stale.
-    fn judge_claim(&mut self, seat: &mut Seat, now: Moment, from: ReplicaId, epoch: u64) {
-        if from > seat.id {
-            seat.follow(now, from, epoch);
+    fn judge_claim(&mut self, state: &mut ElectionState, now: Moment, from: ReplicaId, epoch: u64) {
+        if from > state.id {
+            state.follow(now, from, epoch);
             *self = Self::Settled;
-        } else if seat.leads() {
-            self.win(seat, now);
+        } else if state.leads() {
+            self.win(state, now);
         } else if matches!(self, Self::Settled) {
-            self.call_election(seat, now);
+            self.call_election(state, now);
         }
     }
 }
 
 impl Rules for Bully {
-    fn start(&mut self, seat: &mut Seat, now: Moment) {
-        self.call_election(seat, now);
+    fn start(&mut self, state: &mut ElectionState, now: Moment) {
+        self.call_election(state, now);
     }
 
-    fn handle(&mut self, seat: &mut Seat, now: Moment, from: ReplicaId, vote: Vote) {
-        let stale = vote.epoch < seat.epoch;
+    fn handle(&mut self, state: &mut ElectionState, now: Moment, from: ReplicaId, vote: Vote) {
+        let stale = vote.epoch < state.epoch;
         match vote.kind {
-            VoteKind::Election if from < seat.id => {
-                seat.send(VoteKind::Ok, from);
-                if seat.leads() {
-                    seat.send(VoteKind::Coordinator, from);
+            VoteKind::Election if from < state.id => {
+                state.send(VoteKind::Ok, from);
+                if state.leads() {
+                    state.send(VoteKind::Coordinator, from);
                 } else if !stale && matches!(self, Self::Settled) {
-                    self.call_election(seat, now);
+                    self.call_election(state, now);
                 }
             }
-            VoteKind::Ok if from > seat.id && matches!(self, Self::AwaitingOk(_)) => {
+            VoteKind::Ok if from > state.id && matches!(self, Self::AwaitingOk(_)) => {
                 *self = Self::AwaitingCoordinator(now + COORDINATOR_WAIT);
             }
-            VoteKind::Coordinator if !stale => self.judge_claim(seat, now, from, vote.epoch),
+            VoteKind::Coordinator if !stale => self.judge_claim(state, now, from, vote.epoch),
             _ => {}
         }
     }
@@ -82,24 +82,24 @@ impl Rules for Bully {
     /// A coordinator's beacon stands in for a COORDINATOR that was lost, or sent during a split.
     fn observe(
         &mut self,
-        seat: &mut Seat,
+        state: &mut ElectionState,
         now: Moment,
         from: ReplicaId,
         leader: ReplicaId,
         epoch: u64,
     ) {
-        let outranks = from > seat.coordinator.unwrap_or(seat.id);
-        let rivals = seat.leads() && epoch >= seat.epoch;
+        let outranks = from > state.coordinator.unwrap_or(state.id);
+        let rivals = state.leads() && epoch >= state.epoch;
         if from == leader && (outranks || rivals) {
-            self.judge_claim(seat, now, from, epoch);
+            self.judge_claim(state, now, from, epoch);
         }
     }
 
-    fn tick(&mut self, seat: &mut Seat, now: Moment) {
+    fn tick(&mut self, state: &mut ElectionState, now: Moment) {
         match *self {
-            Self::Settled if seat.has_lost_coordinator(now) => self.call_election(seat, now),
-            Self::AwaitingOk(until) if now >= until => self.win(seat, now),
-            Self::AwaitingCoordinator(until) if now >= until => self.call_election(seat, now),
+            Self::Settled if state.has_lost_coordinator(now) => self.call_election(state, now),
+            Self::AwaitingOk(until) if now >= until => self.win(state, now),
+            Self::AwaitingCoordinator(until) if now >= until => self.call_election(state, now),
             _ => {}
         }
     }

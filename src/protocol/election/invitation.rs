@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Rules, Seat, Vote, VoteKind};
+use super::{ElectionState, Rules, Vote, VoteKind};
 use crate::protocol::address::ReplicaId;
 use crate::protocol::time::{BEACON_PERIOD, Moment};
 
@@ -25,18 +25,18 @@ pub(super) struct Invitation {
 }
 
 impl Invitation {
-    fn join(&mut self, seat: &mut Seat, now: Moment, invitation: Vote) {
-        seat.follow(now, invitation.leader, invitation.epoch);
+    fn join(&mut self, state: &mut ElectionState, now: Moment, invitation: Vote) {
+        state.follow(now, invitation.leader, invitation.epoch);
         for member in std::mem::take(self).group {
-            seat.send(VoteKind::Invite, member);
+            state.send(VoteKind::Invite, member);
         }
-        seat.send(VoteKind::Accept, invitation.leader);
+        state.send(VoteKind::Accept, invitation.leader);
     }
 
-    fn invite(&mut self, seat: &mut Seat, now: Moment) {
-        seat.lead(now);
+    fn invite(&mut self, state: &mut ElectionState, now: Moment) {
+        state.lead(now);
         for rival in std::mem::take(&mut self.rivals).into_keys() {
-            seat.send(VoteKind::Invite, rival);
+            state.send(VoteKind::Invite, rival);
         }
         self.rivals_since = None;
         self.inviting_until = now + ACCEPT_WAIT;
@@ -44,25 +44,25 @@ impl Invitation {
 }
 
 impl Rules for Invitation {
-    fn start(&mut self, seat: &mut Seat, now: Moment) {
+    fn start(&mut self, state: &mut ElectionState, now: Moment) {
         *self = Self::default();
-        seat.lead(now);
+        state.lead(now);
     }
 
-    fn handle(&mut self, seat: &mut Seat, now: Moment, from: ReplicaId, vote: Vote) {
+    fn handle(&mut self, state: &mut ElectionState, now: Moment, from: ReplicaId, vote: Vote) {
         match vote.kind {
-            VoteKind::Invite if vote.leader != seat.id => {
-                let welcome = if seat.leads() {
-                    let busy = now < self.inviting_until && from < seat.id;
-                    from == vote.leader && !busy && vote.epoch >= seat.epoch
+            VoteKind::Invite if vote.leader != state.id => {
+                let welcome = if state.leads() {
+                    let busy = now < self.inviting_until && from < state.id;
+                    from == vote.leader && !busy && vote.epoch >= state.epoch
                 } else {
-                    seat.coordinator == Some(from) && vote.epoch >= seat.epoch
+                    state.coordinator == Some(from) && vote.epoch >= state.epoch
                 };
                 if welcome {
-                    self.join(seat, now, vote);
+                    self.join(state, now, vote);
                 }
             }
-            VoteKind::Accept if seat.leads() && vote.leader == seat.id => {
+            VoteKind::Accept if state.leads() && vote.leader == state.id => {
                 self.group.insert(from);
                 self.rivals.remove(&from);
             }
@@ -72,16 +72,16 @@ impl Rules for Invitation {
 
     fn observe(
         &mut self,
-        seat: &mut Seat,
+        state: &mut ElectionState,
         now: Moment,
         from: ReplicaId,
         leader: ReplicaId,
         _: u64,
     ) {
-        if !seat.leads() {
+        if !state.leads() {
             return;
         }
-        if leader == seat.id {
+        if leader == state.id {
             self.group.insert(from);
         } else if now >= self.inviting_until {
             self.group.remove(&from);
@@ -93,9 +93,9 @@ impl Rules for Invitation {
         }
     }
 
-    fn tick(&mut self, seat: &mut Seat, now: Moment) {
-        if seat.has_lost_coordinator(now) {
-            return self.start(seat, now);
+    fn tick(&mut self, state: &mut ElectionState, now: Moment) {
+        if state.has_lost_coordinator(now) {
+            return self.start(state, now);
         }
         self.rivals
             .retain(|_, seen| now.saturating_sub(*seen) <= BEACON_PERIOD * 4);
@@ -104,9 +104,9 @@ impl Rules for Invitation {
             return;
         }
         let since = *self.rivals_since.get_or_insert(now);
-        let higher = self.rivals.range(seat.id..).count() as u32;
+        let higher = self.rivals.range(state.id..).count() as u32;
         if now >= since + STAGGER * (1 + higher) {
-            self.invite(seat, now);
+            self.invite(state, now);
         }
     }
 }

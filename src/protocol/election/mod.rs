@@ -54,7 +54,7 @@ pub(crate) struct Vote {
 
 /// What both algorithms keep.
 #[derive(Debug)]
-pub(crate) struct Seat {
+pub(crate) struct ElectionState {
     id: ReplicaId,
     members: Vec<ReplicaId>,
     pub(crate) coordinator: Option<ReplicaId>,
@@ -66,7 +66,7 @@ pub(crate) struct Seat {
     pub(crate) votes: Vec<Vote>,
 }
 
-impl Seat {
+impl ElectionState {
     fn leads(&self) -> bool {
         self.coordinator == Some(self.id)
     }
@@ -87,7 +87,7 @@ impl Seat {
     }
 
     fn has_lost_coordinator(&self, now: Moment) -> bool {
-        !self.leads() && now.saturating_sub(self.confirmed_at) > super::time::PEER_PATIENCE
+        !self.leads() && now.saturating_sub(self.confirmed_at) > super::time::PEER_TIMEOUT
     }
 
     fn send(&mut self, kind: VoteKind, to: ReplicaId) {
@@ -102,25 +102,25 @@ impl Seat {
 
 trait Rules: fmt::Debug + Send {
     /// The replica is ready to take part.
-    fn start(&mut self, seat: &mut Seat, now: Moment);
-    fn handle(&mut self, seat: &mut Seat, now: Moment, from: ReplicaId, vote: Vote);
+    fn start(&mut self, state: &mut ElectionState, now: Moment);
+    fn handle(&mut self, state: &mut ElectionState, now: Moment, from: ReplicaId, vote: Vote);
     /// The beacon of `from` says whom it follows.
     fn observe(
         &mut self,
-        seat: &mut Seat,
+        state: &mut ElectionState,
         now: Moment,
         from: ReplicaId,
         leader: ReplicaId,
         epoch: u64,
     );
-    fn tick(&mut self, seat: &mut Seat, now: Moment);
+    fn tick(&mut self, state: &mut ElectionState, now: Moment);
 }
 
 /// One member's part in the election. Its clock stops while the replica is paused, so that a
 /// pause of its own is never taken for the coordinator's death.
 #[derive(Debug)]
 pub(crate) struct Election {
-    pub(crate) seat: Seat,
+    pub(crate) state: ElectionState,
     rules: Box<dyn Rules>,
     started: bool,
     clock: Moment,
@@ -129,7 +129,7 @@ pub(crate) struct Election {
 impl Election {
     pub(crate) fn new(algorithm: Algorithm, id: ReplicaId, members: &[ReplicaId]) -> Self {
         Self {
-            seat: Seat {
+            state: ElectionState {
                 id,
                 members: members.to_vec(),
                 coordinator: None,
@@ -151,31 +151,31 @@ impl Election {
     pub(crate) fn tick(&mut self) {
         self.clock += super::time::BEACON_PERIOD;
         if std::mem::replace(&mut self.started, true) {
-            self.rules.tick(&mut self.seat, self.clock);
+            self.rules.tick(&mut self.state, self.clock);
         } else {
-            self.rules.start(&mut self.seat, self.clock);
+            self.rules.start(&mut self.state, self.clock);
         }
     }
 
     pub(crate) fn handle(&mut self, from: ReplicaId, vote: Vote) {
-        let seat = &mut self.seat;
-        let is_peer = |id| id != seat.id && seat.members.contains(&id);
-        if is_peer(from) && seat.members.contains(&vote.leader) {
-            seat.highest_epoch = seat.highest_epoch.max(vote.epoch);
-            if self.started && [seat.id, EVERYONE].contains(&vote.to) {
-                self.rules.handle(seat, self.clock, from, vote);
+        let state = &mut self.state;
+        let is_peer = |id| id != state.id && state.members.contains(&id);
+        if is_peer(from) && state.members.contains(&vote.leader) {
+            state.highest_epoch = state.highest_epoch.max(vote.epoch);
+            if self.started && [state.id, EVERYONE].contains(&vote.to) {
+                self.rules.handle(state, self.clock, from, vote);
             }
         }
     }
 
     pub(crate) fn observe(&mut self, from: ReplicaId, leader: ReplicaId, epoch: u64) {
-        let seat = &mut self.seat;
-        seat.highest_epoch = seat.highest_epoch.max(epoch);
-        if from == leader && seat.coordinator == Some(from) {
-            seat.follow(self.clock, from, epoch.max(seat.epoch));
+        let state = &mut self.state;
+        state.highest_epoch = state.highest_epoch.max(epoch);
+        if from == leader && state.coordinator == Some(from) {
+            state.follow(self.clock, from, epoch.max(state.epoch));
         }
         if self.started {
-            self.rules.observe(seat, self.clock, from, leader, epoch);
+            self.rules.observe(state, self.clock, from, leader, epoch);
         }
     }
 }

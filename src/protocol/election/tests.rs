@@ -41,7 +41,7 @@ impl Class {
         if let Some(member) = self.members.get_mut(&id) {
             act(member);
             self.in_flight
-                .extend(member.seat.votes.drain(..).map(|vote| (id, vote)));
+                .extend(member.state.votes.drain(..).map(|vote| (id, vote)));
         }
     }
 
@@ -60,8 +60,8 @@ impl Class {
 
     fn exchange_beacons(&mut self, among: &[ReplicaId]) {
         for &from in among {
-            let seat = &self.members[&from].seat;
-            let (leader, epoch) = (seat.coordinator.unwrap_or(0), seat.epoch);
+            let state = &self.members[&from].state;
+            let (leader, epoch) = (state.coordinator.unwrap_or(0), state.epoch);
             for &to in among.iter().filter(|&&to| to != from) {
                 self.with(to, |member| member.observe(from, leader, epoch));
             }
@@ -90,7 +90,7 @@ impl Class {
     fn follows(&self) -> Vec<ReplicaId> {
         self.members
             .values()
-            .map(|m| m.seat.coordinator.unwrap_or(0))
+            .map(|m| m.state.coordinator.unwrap_or(0))
             .collect()
     }
 }
@@ -133,7 +133,7 @@ fn bully_ignores_a_stale_coordinator_and_challenges_a_lower_one() {
             },
         )
     };
-    let old_epoch = class.members[&1].seat.epoch;
+    let old_epoch = class.members[&1].state.epoch;
     class.in_flight.push_back(claim(5, old_epoch + 1));
     class.deliver();
     assert_eq!(class.deliver(), "6 Election 7");

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::judge::{Submitted, Verdict};
 use super::log::Log;
-use super::storage::Damage;
+use super::storage::Corruption;
 use super::trust::Standing;
 use crate::item::{Priority, Status};
 use crate::protocol::batch::{Entry, FINAL_VERSION, Fate};
@@ -45,7 +45,7 @@ impl Admission<'_> {
         key: u64,
         bytes: &'a [u8],
         number: u64,
-    ) -> Result<Admitted<'a>, Damage> {
+    ) -> Result<Admitted<'a>, Corruption> {
         let mut is_changed = self
             .standing
             .is_some_and(|standing| standing.restrain(&mut record));
@@ -177,7 +177,7 @@ fn check(record: &mut Record) -> Result<bool, String> {
     Ok(is_withdrawal || record.fields.len() != fields)
 }
 
-fn inherit(log: &Log, record: &mut Record, story: &Story) -> Result<(), Damage> {
+fn inherit(log: &Log, record: &mut Record, story: &Story) -> Result<(), Corruption> {
     let former = story
         .topics
         .iter()

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::admission::{Admission, Admitted};
 use super::former_ids::restore_id;
 use super::log::Log;
-use super::storage::Damage;
+use super::storage::Corruption;
 use super::trust::{SourceList, Standing};
 use crate::item::Priority;
 use crate::protocol::batch::{Batch, Entry};
@@ -88,7 +88,7 @@ impl Author {
         log: &mut Log,
         submit: &Submit,
         after: &mut Heads,
-    ) -> Result<Authored, Damage> {
+    ) -> Result<Authored, Corruption> {
         // The list may have changed while the submission waited.
         let sources = self.sources.clone();
         let standing = standing(sources.as_deref(), submit);
@@ -163,7 +163,7 @@ impl Author {
         (submit, priority): (&Submit, Priority),
         draft: Vec<(Entry, Cow<'_, [u8]>)>,
         after: &mut Heads,
-    ) -> Result<Arc<Batch>, Damage> {
+    ) -> Result<Arc<Batch>, Corruption> {
         let (entries, records): (Vec<_>, Vec<_>) = draft.into_iter().unzip();
         let is_untouched = records.len() == submit.sizes.len()
             && records

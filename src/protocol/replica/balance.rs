@@ -16,7 +16,7 @@ const MAX_SINKS: usize = 65_536;
 const MOVES_PER_ROUND: usize = 32;
 
 #[derive(Debug)]
-struct Seat {
+struct Assignment {
     replica: ReplicaId,
     live: bool,
     moved_at: Moment,
@@ -26,7 +26,7 @@ struct Seat {
 #[derive(Debug)]
 pub(super) struct Balance {
     id: ReplicaId,
-    seats: BTreeMap<Address, Seat>,
+    assignments: BTreeMap<Address, Assignment>,
     /// Whether some sink may be listening to our partition's stream.
     pub(super) has_listeners: bool,
 }
@@ -35,46 +35,54 @@ impl Balance {
     pub(super) fn new(id: ReplicaId) -> Self {
         Self {
             id,
-            seats: BTreeMap::new(),
+            assignments: BTreeMap::new(),
             has_listeners: false,
         }
     }
 
     pub(super) fn renew(&mut self, now: Now, sink: Address, state: &Renew) {
-        let known = self.seats.get(&sink);
-        if known.is_none() && self.seats.len() >= MAX_SINKS {
+        let known = self.assignments.get(&sink);
+        if known.is_none() && self.assignments.len() >= MAX_SINKS {
             return;
         }
-        let stayed = known.filter(|seat| seat.replica == state.replica);
-        let seat = Seat {
+        let stayed = known.filter(|assignment| assignment.replica == state.replica);
+        let assignment = Assignment {
             replica: state.replica,
             live: state.live,
-            moved_at: stayed.map_or(now.steady, |seat| seat.moved_at),
+            moved_at: stayed.map_or(now.steady, |assignment| assignment.moved_at),
             heard_at: now.steady,
         };
-        self.has_listeners |= seat.live && seat.replica == self.id;
-        self.seats.insert(sink, seat);
+        self.has_listeners |= assignment.live && assignment.replica == self.id;
+        self.assignments.insert(sink, assignment);
     }
 
     pub(super) fn leave(&mut self, sink: Address) {
-        self.seats.remove(&sink);
+        self.assignments.remove(&sink);
     }
 
     pub(super) fn expire(&mut self, now: Now) {
-        self.seats
-            .retain(|_, seat| now.since(seat.heard_at) < SINK_LEASE);
-        let mut seats = self.seats.values();
-        self.has_listeners = seats.any(|seat| seat.live && seat.replica == self.id);
+        self.assignments
+            .retain(|_, assignment| now.since(assignment.heard_at) < SINK_LEASE);
+        let mut assignments = self.assignments.values();
+        self.has_listeners =
+            assignments.any(|assignment| assignment.live && assignment.replica == self.id);
     }
 
     pub(super) fn sinks_of(&self, replica: ReplicaId) -> usize {
-        self.seats.values().filter(|s| s.replica == replica).count()
+        self.assignments
+            .values()
+            .filter(|s| s.replica == replica)
+            .count()
     }
 
     /// The coordinator's answer to JOIN: the least loaded of the `fit` replicas. Among equals, the
     /// sink stays where it is.
     pub(super) fn assign(&mut self, now: Now, sink: Address, fit: &[ReplicaId], out: &mut Outbox) {
-        let Some(current) = self.seats.get(&sink).map(|seat| seat.replica) else {
+        let Some(current) = self
+            .assignments
+            .get(&sink)
+            .map(|assignment| assignment.replica)
+        else {
             return;
         };
         let load = |&&id: &&ReplicaId| {
@@ -95,11 +103,15 @@ impl Balance {
             let (Some((least, to)), Some((most, from))) = (loads.clone().min(), loads.max()) else {
                 return;
             };
-            let is_movable =
-                |seat: &Seat| seat.replica == from && now.since(seat.moved_at) >= MIN_STAY;
+            let is_movable = |assignment: &Assignment| {
+                assignment.replica == from && now.since(assignment.moved_at) >= MIN_STAY
+            };
             // A sink that has died must not take the move that a live one needs.
-            let movable = self.seats.iter().filter(|(_, seat)| is_movable(seat));
-            match movable.max_by_key(|(_, seat)| seat.heard_at) {
+            let movable = self
+                .assignments
+                .iter()
+                .filter(|(_, assignment)| is_movable(assignment));
+            match movable.max_by_key(|(_, assignment)| assignment.heard_at) {
                 Some((&sink, _)) if most > least + 1 => self.send_to(now, sink, to, out),
                 _ => return,
             }
@@ -107,8 +119,8 @@ impl Balance {
     }
 
     fn send_to(&mut self, now: Now, sink: Address, replica: ReplicaId, out: &mut Outbox) {
-        if let Some(seat) = self.seats.get_mut(&sink) {
-            (seat.replica, seat.moved_at) = (replica, now.steady);
+        if let Some(assignment) = self.assignments.get_mut(&sink) {
+            (assignment.replica, assignment.moved_at) = (replica, now.steady);
             out.reply(sink, Message::Assign(replica));
         }
     }

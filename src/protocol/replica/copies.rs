@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::log::Log;
 use super::peers::Peers;
-use super::storage::Damage;
+use super::storage::Corruption;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::batch::Batch;
 use crate::protocol::gaps::Gaps;
@@ -14,7 +14,7 @@ use crate::protocol::live_replicas::Seen;
 use crate::protocol::machine::Outbox;
 use crate::protocol::message::{Message, Pull, Pulled, Stored};
 use crate::protocol::puller::Puller;
-use crate::protocol::reorder_buffer::Stash;
+use crate::protocol::reorder_buffer::ReorderBuffer;
 use crate::protocol::time::Now;
 
 /// With this much unsynced we take no more, and pull it later. Basic stops first.
@@ -22,7 +22,7 @@ const MAX_UNSYNCED_BYTES: [u64; 3] = [12 << 20, 14 << 20, 16 << 20];
 
 #[derive(Debug)]
 pub(super) struct Copies {
-    stashes: [Stash; 3],
+    reorder_buffers: [ReorderBuffer; 3],
     puller: Puller,
     gaps: Gaps,
     /// The peer that was asked last.
@@ -37,7 +37,7 @@ impl Copies {
     pub(super) fn new(id: ReplicaId, rng: &mut fastrand::Rng) -> Self {
         Self {
             gaps: Gaps::of_member(id),
-            stashes: Default::default(),
+            reorder_buffers: Default::default(),
             puller: Puller::new(rng.u32(..)),
             asked: 0,
             lead: None,
@@ -51,14 +51,14 @@ impl Copies {
         log: &mut Log,
         from: ReplicaId,
         batch: &Arc<Batch>,
-    ) -> Result<(), Damage> {
+    ) -> Result<(), Corruption> {
         let owed = self.owed.entry(from).or_default();
         if owed.len() < 256 {
             owed.raise(batch.journal, batch.last);
         }
         // A gap is only ever taken by pulling, where the other peers are asked too.
         if (batch.lost || self.take(now, log, batch)?.is_none()) && !log.heads.holds(batch.end()) {
-            self.stashes[batch.journal.priority().lane()].put(batch);
+            self.reorder_buffers[batch.journal.priority().lane()].put(batch);
             self.lead = Some(from);
         }
         Ok(())
@@ -71,14 +71,14 @@ impl Copies {
         peers: &Peers,
         from: ReplicaId,
         reply: &Pulled,
-    ) -> Result<(), Damage> {
+    ) -> Result<(), Corruption> {
         let (mut moved, mut declined) = (false, false);
         for batch in reply.batches.iter() {
             if batch.lost
                 && batch.continues(&log.heads)
                 && !self
                     .gaps
-                    .accept(now, &peers.roster, &log.heads, from, batch)
+                    .accept(now, &peers.live_replicas, &log.heads, from, batch)
             {
                 declined = true;
             } else {
@@ -86,7 +86,10 @@ impl Copies {
             }
         }
         if self.puller.answered(now, reply.request, reply.more) {
-            let stuck = self.stashes.iter().any(|stash| !stash.is_empty());
+            let stuck = self
+                .reorder_buffers
+                .iter()
+                .any(|reorder_buffer| !reorder_buffer.is_empty());
             self.lead = Some(from).filter(|_| !declined && (reply.more || (moved && stuck)));
         }
         Ok(())
@@ -98,7 +101,7 @@ impl Copies {
         now: Now,
         log: &mut Log,
         batch: &Arc<Batch>,
-    ) -> Result<Option<Arc<Batch>>, Damage> {
+    ) -> Result<Option<Arc<Batch>>, Corruption> {
         let lane = batch.journal.priority().lane();
         if !log.has_room(MAX_UNSYNCED_BYTES[lane]) {
             return Ok(None);
@@ -106,7 +109,7 @@ impl Copies {
         let Some(stored) = log.copy(now, batch)? else {
             return Ok(None);
         };
-        while let Some(next) = self.stashes[lane].take_next(&log.heads) {
+        while let Some(next) = self.reorder_buffers[lane].take_next(&log.heads) {
             log.copy(now, &next)?;
         }
         Ok(Some(stored))
@@ -121,8 +124,8 @@ impl Copies {
         journal: JournalId,
     ) -> bool {
         let is_ahead = |seen: &Seen| seen.heads.get(journal) > log.heads.get(journal);
-        peers.roster.alive(now).any(is_ahead)
-            || self.gaps.awaits_member(now, &peers.roster, journal)
+        peers.live_replicas.alive(now).any(is_ahead)
+            || self.gaps.awaits_member(now, &peers.live_replicas, journal)
     }
 
     /// Looks for a peer that announced what has not reached us. They take turns, in case one
@@ -132,9 +135,10 @@ impl Copies {
             self.lead = None;
         }
         let hears_us = |seen: &Seen| seen.beacon.hears.contains(&peers.id);
-        self.gaps.review(now, &peers.roster, &log.heads, hears_us);
+        self.gaps
+            .review(now, &peers.live_replicas, &log.heads, hears_us);
         let is_ahead = |seen: &&Seen| !log.heads.covers(&seen.previous.heads);
-        let ahead = peers.roster.alive(now).filter(is_ahead);
+        let ahead = peers.live_replicas.alive(now).filter(is_ahead);
         let ids = ahead.map(|seen| seen.beacon.id);
         let next_in_turn = ids.min_by_key(|&id| (id <= self.asked, id));
         self.lead = self.lead.or(next_in_turn);

@@ -7,7 +7,7 @@ use super::locating::Locating;
 use super::log::Log;
 use super::read_ahead::ReadAhead;
 use super::reading::Reading;
-use super::storage::Damage;
+use super::storage::Corruption;
 use crate::protocol::address::Address;
 use crate::protocol::journal::{Heads, Position};
 use crate::protocol::machine::Outbox;
@@ -98,7 +98,7 @@ impl Delivery {
         sink: Address,
         locate: &Locate,
         out: &mut Outbox,
-    ) -> Result<(), Damage> {
+    ) -> Result<(), Corruption> {
         if let Some(search) = self.searches.iter_mut().find(|search| search.sink == sink) {
             search.asked_at = now.steady;
         } else if locate.last == 0 || self.searches.len() < MAX_SEARCHES {
@@ -123,7 +123,7 @@ impl Delivery {
         log: &Log,
         mut search: Search,
         out: &mut Outbox,
-    ) -> Result<(), Damage> {
+    ) -> Result<(), Corruption> {
         match search.locating.step(now, log)? {
             Some(located) => out.reply(search.sink, Message::Located(located)),
             None if now.since(search.asked_at) < SEARCH_LEASE => self.searches.push_back(search),
@@ -142,7 +142,7 @@ impl Delivery {
         log: &Log,
         committed: impl Fn() -> Heads,
         out: &mut Outbox,
-    ) -> Result<(), Damage> {
+    ) -> Result<(), Corruption> {
         // The last turn's replies have left by now. Whoever waits goes first.
         if self.due.is_empty() {
             self.read_ahead.step(now, log)?;

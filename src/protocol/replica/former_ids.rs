@@ -4,7 +4,7 @@
 //! version would miss the sinks that have it.
 
 use super::log::Log;
-use super::storage::Damage;
+use super::storage::Corruption;
 use crate::item::Status;
 use crate::protocol::publish_options::FORMER_ID;
 use crate::protocol::record::{Record, story_key};
@@ -13,7 +13,7 @@ use crate::protocol::time::WallTime;
 /// Of a story's versions, this many are read to see whose it is.
 const MAX_READS: usize = 8;
 
-pub(super) fn restore_id(now: WallTime, log: &Log, record: &mut Record) -> Result<(), Damage> {
+pub(super) fn restore_id(now: WallTime, log: &Log, record: &mut Record) -> Result<(), Corruption> {
     let Some(former) = record.field(FORMER_ID).map(str::to_owned) else {
         return Ok(());
     };

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
-use super::storage::{Damage, Shelf};
+use super::storage::{Corruption, Storage};
 use crate::item::Status;
 use crate::protocol::batch::Entry;
 use crate::protocol::bloom::Bloom;
@@ -156,10 +156,10 @@ impl Index {
     /// The rows that may hold the story, among the newest and in up to `depth` segments.
     pub(super) fn rows(
         &self,
-        shelf: &dyn Shelf,
+        storage: &dyn Storage,
         key: u64,
         depth: usize,
-    ) -> Result<Vec<u64>, Damage> {
+    ) -> Result<Vec<u64>, Corruption> {
         let mut rows = Vec::new();
         let mut look_in = |slots: &mut dyn Iterator<Item = &Slot>, base_row: u64| {
             let found = slots.filter(|&slot| slot >> 32 == key >> 32);
@@ -177,7 +177,10 @@ impl Index {
             let (block, name) = (header.block_of(key), header.last_row);
             match self.unsynced.iter().find(|s| s.header.last_row == name) {
                 Some(segment) => look_in(&mut segment.block(block).iter(), header.base_row),
-                None => look_in(&mut shelf.index_block(name, block)?.iter(), header.base_row),
+                None => look_in(
+                    &mut storage.index_block(name, block)?.iter(),
+                    header.base_row,
+                ),
             }
         }
         rows.sort_unstable();

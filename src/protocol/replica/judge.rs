@@ -1,7 +1,7 @@
 //! Decides how a submitted item joins its story.
 
 use super::log::Log;
-use super::storage::Damage;
+use super::storage::Corruption;
 use super::stories::Known;
 use crate::item::Status;
 use crate::protocol::batch::FINAL_VERSION;
@@ -35,7 +35,7 @@ pub(super) struct Submitted<'a> {
 }
 
 impl Submitted<'_> {
-    pub(super) fn judge(&self, log: &Log, known: Option<&Known>) -> Result<Verdict, Damage> {
+    pub(super) fn judge(&self, log: &Log, known: Option<&Known>) -> Result<Verdict, Corruption> {
         let Some(known) = known else {
             return Ok(self.judge_first());
         };
@@ -137,7 +137,7 @@ impl Submitted<'_> {
     }
 
     /// A store of version 1 knows an item by another digest.
-    fn stored_as_version_1(&self, log: &Log, known: &Known) -> Result<Option<Version>, Damage> {
+    fn stored_as_version_1(&self, log: &Log, known: &Known) -> Result<Option<Version>, Corruption> {
         if self.record.revises {
             return Ok(None);
         }
@@ -148,7 +148,7 @@ impl Submitted<'_> {
         Ok(alike.into_iter().find(is_it))
     }
 
-    fn obstacle(&self, log: &Log, known: &Known) -> Result<Option<String>, Damage> {
+    fn obstacle(&self, log: &Log, known: &Known) -> Result<Option<String>, Corruption> {
         let (record, story) = (self.record, &*known.story);
         let is_late = (1..=story.highest_serial).contains(&record.version);
         let has_version =

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::author::CLOCK_TOLERANCE;
 use super::log::Log;
 use super::selection::is_under_embargo;
-use super::storage::Damage;
+use super::storage::Corruption;
 use crate::item::Status;
 use crate::item::filter::Matcher;
 use crate::protocol::batch::Fate;
@@ -16,8 +16,8 @@ use crate::protocol::time::{Now, WallTime};
 
 /// One step reads about this much, so that a long search holds up no write.
 const STEP_BYTES: usize = 256 << 10;
-/// Twins lie close together, so this many recent items are enough to count each pair once.
-const TWIN_MEMORY: usize = 65_536;
+/// Resent copies lie close together, so this many recent items are enough to count each pair once.
+const RESENT_MEMORY: usize = 65_536;
 
 /// Walks back from the heads, newest first.
 #[derive(Debug)]
@@ -33,7 +33,7 @@ pub(super) struct Locating {
 }
 
 impl Locating {
-    pub(super) fn new(now: Now, log: &Log, locate: &Locate) -> Result<Self, Damage> {
+    pub(super) fn new(now: Now, log: &Log, locate: &Locate) -> Result<Self, Corruption> {
         let mut locating = Self {
             started: now.wall,
             matcher: Matcher::new(&locate.filter),
@@ -52,15 +52,15 @@ impl Locating {
         Ok(locating)
     }
 
-    fn move_to(&mut self, log: &Log, position: Position) -> Result<(), Damage> {
+    fn move_to(&mut self, log: &Log, position: Position) -> Result<(), Corruption> {
         self.cursor.remove(position.journal);
         self.cursor.raise(position.journal, position.index);
         if self.wanted > 0 && !log.floors.holds(position) {
-            let label = log.find(position)?;
+            let header = log.find(position)?;
             // A time yet to come is from a clock that was ahead.
-            let newest = match label.stored_at > self.started.plus(CLOCK_TOLERANCE) {
-                true => self.started.minus(log.clock.age_of(label.kept_at)),
-                false => label.stored_at,
+            let newest = match header.stored_at > self.started.plus(CLOCK_TOLERANCE) {
+                true => self.started.minus(log.clock.age_of(header.kept_at)),
+                false => header.stored_at,
             };
             self.frontier.insert((newest, position.journal));
         }
@@ -68,7 +68,7 @@ impl Locating {
     }
 
     /// Returns the answer once there is one.
-    pub(super) fn step(&mut self, now: Now, log: &Log) -> Result<Option<Located>, Damage> {
+    pub(super) fn step(&mut self, now: Now, log: &Log) -> Result<Option<Located>, Corruption> {
         let mut scanned = 0;
         while self.wanted > 0
             && let Some((_, journal)) = self.frontier.pop_last()
@@ -81,7 +81,7 @@ impl Locating {
             if batch.lost {
                 continue;
             }
-            if self.counted.len() > TWIN_MEMORY {
+            if self.counted.len() > RESENT_MEMORY {
                 self.counted.clear();
             }
             let mut index = batch.first - 1;
@@ -120,7 +120,7 @@ impl Locating {
 }
 
 /// The last index of the journal that was stored before `time`, or is gone.
-fn last_before(log: &Log, head: Position, time: WallTime) -> Result<u64, Damage> {
+fn last_before(log: &Log, head: Position, time: WallTime) -> Result<u64, Corruption> {
     let journal = head.journal;
     let (mut low, mut high) = (log.floors.get(journal), head.index);
     if time == WallTime::LATEST {
@@ -128,22 +128,22 @@ fn last_before(log: &Log, head: Position, time: WallTime) -> Result<u64, Damage>
     }
     // A gap has no time, and may follow rows that are still held.
     while time == WallTime::EARLIEST && low < high {
-        let label = log.find(Position {
+        let header = log.find(Position {
             journal,
             index: low + 1,
         })?;
-        if !log.load(&label)?.lost {
+        if !log.load(&header)?.lost {
             return Ok(low);
         }
-        low = label.last;
+        low = header.last;
     }
     while low < high {
         let index = low + (high - low).div_ceil(2);
-        let label = log.find(Position { journal, index })?;
-        if label.stored_at < time {
-            low = label.last;
+        let header = log.find(Position { journal, index })?;
+        if header.stored_at < time {
+            low = header.last;
         } else {
-            high = label.first - 1;
+            high = header.first - 1;
         }
     }
     Ok(low)

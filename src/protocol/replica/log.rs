@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::aging::AgeClock;
-use super::storage::{Damage, Label, Mark, Recovered, Shelf, Synced, Write};
+use super::storage::{Corruption, LogOffset, Recovered, RowHeader, Storage, Synced, Write};
 use super::stories::Stories;
 use crate::protocol::batch::{Batch, Fate, Sifted};
 use crate::protocol::journal::{Heads, JournalId, MAX_JOURNALS, Position};
@@ -30,7 +30,7 @@ pub(crate) struct Retention {
 }
 
 pub(crate) struct Log {
-    pub(super) shelf: Box<dyn Shelf>,
+    pub(super) storage: Box<dyn Storage>,
     pub(crate) stories: Stories,
     /// A gap was taken, and the copying of stories has not heard of it.
     pub(super) took_gap: bool,
@@ -41,14 +41,14 @@ pub(crate) struct Log {
     pub(super) durable: Heads,
     pub(super) floors: Heads,
     pub(super) clock: AgeClock,
-    trimmed: Mark,
+    trimmed: LogOffset,
     /// The row after `trimmed`, once read, so that waiting for its time to come needs no disk.
-    oldest: Option<Label>,
-    synced: Mark,
-    end: Mark,
+    oldest: Option<RowHeader>,
+    synced: LogOffset,
+    end: LogOffset,
     /// Every unsynced row, and the latest synced ones.
-    tail: BTreeMap<Position, (Label, Arc<Batch>)>,
-    tail_order: VecDeque<Label>,
+    tail: BTreeMap<Position, (RowHeader, Arc<Batch>)>,
+    tail_order: VecDeque<RowHeader>,
     busy_journals: VecDeque<JournalId>,
     announced_so_far: usize,
     pub(super) writes: Vec<Write>,
@@ -57,9 +57,9 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    pub(crate) fn new(shelf: Box<dyn Shelf>, recovered: Recovered) -> Self {
+    pub(crate) fn new(storage: Box<dyn Storage>, recovered: Recovered) -> Self {
         Self {
-            shelf,
+            storage,
             stories: recovered.stories,
             took_gap: recovered.lacks_stories,
             last_read: RefCell::default(),
@@ -97,7 +97,7 @@ impl Log {
         &mut self,
         now: Now,
         batch: &Arc<Batch>,
-    ) -> Result<Option<Arc<Batch>>, Damage> {
+    ) -> Result<Option<Arc<Batch>>, Corruption> {
         let head = self.heads.get(batch.journal);
         let room = head > 0 || self.heads.len() < MAX_JOURNALS;
         if !(room && batch.is_complete() && batch.continues(&self.heads)) {
@@ -112,19 +112,23 @@ impl Log {
             .transpose()
     }
 
-    pub(super) fn append(&mut self, now: Now, batch: &Arc<Batch>) -> Result<Arc<Batch>, Damage> {
+    pub(super) fn append(
+        &mut self,
+        now: Now,
+        batch: &Arc<Batch>,
+    ) -> Result<Arc<Batch>, Corruption> {
         assert!(
             batch.is_complete() && batch.first == self.heads.get(batch.journal) + 1,
             "a journal has no holes"
         );
         let batch = self.censor(batch)?;
-        self.end = Mark {
+        self.end = LogOffset {
             row: self.end.row + 1,
             bytes: self.end.bytes + batch.weight() as u64 + ROW_OVERHEAD,
             items: self.end.items + batch.entries.len() as u64,
         };
-        let label = Label {
-            mark: self.end,
+        let header = RowHeader {
+            offset: self.end,
             journal: batch.journal,
             first: batch.first,
             last: batch.last,
@@ -132,15 +136,15 @@ impl Log {
             kept_at: self.clock.tick(now),
         };
         self.heads.raise(batch.journal, batch.last);
-        self.tail.insert(batch.end(), (label, Arc::clone(&batch)));
-        self.tail_order.push_back(label);
-        let changes = self.note_row(now.wall, label.mark.row, &batch)?;
+        self.tail.insert(batch.end(), (header, Arc::clone(&batch)));
+        self.tail_order.push_back(header);
+        let changes = self.note_row(now.wall, header.offset.row, &batch)?;
         self.writes
-            .push(Write::Row(label, Arc::clone(&batch), changes));
+            .push(Write::Row(header, Arc::clone(&batch), changes));
         self.writes.extend(
             self.stories
                 .index
-                .take_segment(label.mark.row)
+                .take_segment(header.offset.row)
                 .map(Write::Segment),
         );
         self.took_gap |= batch.lost;
@@ -149,7 +153,7 @@ impl Log {
     }
 
     /// Takes the text out of withdrawn entries.
-    pub(super) fn censor(&self, batch: &Arc<Batch>) -> Result<Arc<Batch>, Damage> {
+    pub(super) fn censor(&self, batch: &Arc<Batch>) -> Result<Arc<Batch>, Corruption> {
         batch.sift(|entry, _| {
             Ok(match self.listed(entry.story)? {
                 Some(story) if story.withdraws(entry) => {
@@ -164,27 +168,27 @@ impl Log {
         self.stories.mark_synced(synced);
         let row = synced.row;
         let before = self.synced.row;
-        let start = self.tail_order.partition_point(|l| l.mark.row <= before);
-        for label in self
+        let start = self.tail_order.partition_point(|l| l.offset.row <= before);
+        for header in self
             .tail_order
             .range(start..)
-            .take_while(|l| l.mark.row <= row)
+            .take_while(|l| l.offset.row <= row)
         {
-            self.durable.raise(label.journal, label.last);
-            self.synced = label.mark;
+            self.durable.raise(header.journal, header.last);
+            self.synced = header.offset;
             assert!(
-                self.heads.holds(label.end()),
+                self.heads.holds(header.end()),
                 "only what was written is durable"
             );
-            if self.busy_journals.front() != Some(&label.journal) {
-                self.busy_journals.retain(|&other| other != label.journal);
-                self.busy_journals.push_front(label.journal);
+            if self.busy_journals.front() != Some(&header.journal) {
+                self.busy_journals.retain(|&other| other != header.journal);
+                self.busy_journals.push_front(header.journal);
                 self.busy_journals.truncate(ANNOUNCED);
             }
         }
         self.assert_order();
         while let Some(oldest) = self.tail_order.front()
-            && oldest.mark.bytes + CACHE_BYTES < self.synced.bytes
+            && oldest.offset.bytes + CACHE_BYTES < self.synced.bytes
         {
             self.tail.remove(&oldest.end());
             self.tail_order.pop_front();
@@ -210,37 +214,37 @@ impl Log {
     }
 
     /// The row that holds a position, which lies above the floor and not above the head.
-    pub(super) fn find(&self, position: Position) -> Result<Label, Damage> {
-        let holds = |label: &Label| label.holds(position);
+    pub(super) fn find(&self, position: Position) -> Result<RowHeader, Corruption> {
+        let holds = |header: &RowHeader| header.holds(position);
         let cached = self.tail.range(position..).next().map(|(_, row)| row.0);
-        if let Some(label) = cached.filter(holds) {
-            return Ok(label);
+        if let Some(header) = cached.filter(holds) {
+            return Ok(header);
         }
-        let found = self.shelf.find(position)?.filter(holds);
-        found.ok_or_else(|| Damage(format!("the row of {position:?} is missing")))
+        let found = self.storage.find(position)?.filter(holds);
+        found.ok_or_else(|| Corruption(format!("the row of {position:?} is missing")))
     }
 
-    pub(super) fn load(&self, label: &Label) -> Result<Arc<Batch>, Damage> {
-        match self.tail.get(&label.end()) {
+    pub(super) fn load(&self, header: &RowHeader) -> Result<Arc<Batch>, Corruption> {
+        match self.tail.get(&header.end()) {
             Some((_, batch)) => Ok(Arc::clone(batch)),
-            None => self.shelf.load(label.mark.row),
+            None => self.storage.load(header.offset.row),
         }
     }
 
     /// `None` if retention has removed it.
-    pub(super) fn row(&self, row: u64) -> Result<Option<Arc<Batch>>, Damage> {
+    pub(super) fn row(&self, row: u64) -> Result<Option<Arc<Batch>>, Corruption> {
         if row <= self.trimmed.row {
             return Ok(None);
         }
         let cached = self
             .tail_order
-            .binary_search_by_key(&row, |label| label.mark.row);
+            .binary_search_by_key(&row, |header| header.offset.row);
         if let Ok(at) = cached {
             return self.load(&self.tail_order[at]).map(Some);
         }
         let batch = match self.last_read.take() {
             Some((last, batch)) if last == row => batch,
-            _ => self.shelf.load(row)?,
+            _ => self.storage.load(row)?,
         };
         self.last_read.replace(Some((row, Arc::clone(&batch))));
         Ok(Some(batch))
@@ -258,30 +262,30 @@ impl Log {
         now: Now,
         retention: Retention,
         is_committed: impl Fn(Position) -> bool,
-    ) -> Result<(), Damage> {
+    ) -> Result<(), Corruption> {
         let reading = self.clock.tick(now);
         if self.trimmed.row < self.synced.row && self.clock.take_save(retention.age) {
             self.writes.push(Write::Clock(reading));
         }
         let oldest_kept = reading.minus(retention.age);
-        let may_go = |log: &Self, label: &Label| {
-            let due = label.kept_at < oldest_kept || log.bytes() > retention.bytes;
-            due && label.mark.row <= log.synced.row && is_committed(label.end())
+        let may_go = |log: &Self, header: &RowHeader| {
+            let due = header.kept_at < oldest_kept || log.bytes() > retention.bytes;
+            due && header.offset.row <= log.synced.row && is_committed(header.end())
         };
         if self.oldest.is_none() && self.trimmed.row < self.synced.row {
-            self.oldest = self.shelf.labels_after(self.trimmed.row, 1)?.pop();
+            self.oldest = self.storage.headers_after(self.trimmed.row, 1)?.pop();
         }
-        if !self.oldest.is_some_and(|label| may_go(self, &label)) {
+        if !self.oldest.is_some_and(|header| may_go(self, &header)) {
             return Ok(());
         }
         self.oldest = None;
         let mut raised = Heads::default();
-        for label in self.shelf.labels_after(self.trimmed.row, TRIM_ROWS)? {
-            if !may_go(self, &label) {
+        for header in self.storage.headers_after(self.trimmed.row, TRIM_ROWS)? {
+            if !may_go(self, &header) {
                 break;
             }
-            self.trimmed = label.mark;
-            raised.raise(label.journal, label.last);
+            self.trimmed = header.offset;
+            raised.raise(header.journal, header.last);
         }
         if !raised.is_empty() {
             assert!(

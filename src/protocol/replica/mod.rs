@@ -36,9 +36,9 @@ use self::peers::{CLOCK_PERIOD, Peers};
 use self::reissue::Reissues;
 use self::relays::Relays;
 use self::selection::Selector;
-use self::storage::{Damage, Synced, Write};
+use self::storage::{Corruption, Synced, Write};
 use self::story_sync::StorySync;
-use self::submissions::Ingest;
+use self::submissions::Submissions;
 use self::trust::SourceList;
 use super::address::{Address, Channel, ReplicaId};
 use super::election::{Algorithm, Election};
@@ -66,7 +66,7 @@ pub(crate) struct Config {
 pub(crate) enum Halt {
     /// It does not belong in this domain.
     Refused(String),
-    Damaged(Damage),
+    Damaged(Corruption),
 }
 
 pub(crate) struct Replica {
@@ -79,7 +79,7 @@ pub(crate) struct Replica {
     log: Log,
     peers: Peers,
     election: Election,
-    ingest: Ingest,
+    submissions: Submissions,
     copies: Copies,
     story_sync: StorySync,
     reissues: Reissues,
@@ -130,7 +130,7 @@ impl Replica {
             log,
             peers: Peers::new(now, &config),
             election: Election::new(config.algorithm, config.id, &config.members),
-            ingest: Ingest::new(config.id, &mut rng),
+            submissions: Submissions::new(config.id, &mut rng),
             copies: Copies::new(config.id, &mut rng),
             story_sync: StorySync::new(&mut rng),
             reissues: Reissues::default(),
@@ -151,7 +151,7 @@ impl Replica {
     /// From now on signatures are checked against this list. Without one, anyone may publish
     /// anything and nothing is verified. The first list must be set before the first message.
     pub(crate) fn set_sources(&mut self, sources: Arc<SourceList>) {
-        self.ingest.author.sources = Some(sources);
+        self.submissions.author.sources = Some(sources);
     }
 
     /// What the disk must take next. No effect waits for it, but for those that `synced` causes.
@@ -192,20 +192,26 @@ impl Replica {
             }
             return;
         }
-        let invented =
-            |head: Position| self.ingest.author.owns(head.journal) && !self.log.heads.holds(head);
+        let invented = |head: Position| {
+            self.submissions.author.owns(head.journal) && !self.log.heads.holds(head)
+        };
         if !beacon.heads.iter().any(invented) {
-            self.peers.roster.observe(now, beacon);
+            self.peers.live_replicas.observe(now, beacon);
             self.election
                 .observe(beacon.id, beacon.coordinator, beacon.epoch);
             self.commits_moved = true;
         }
     }
 
-    fn hear_peer(&mut self, now: Now, peer: ReplicaId, message: &Message) -> Result<(), Damage> {
+    fn hear_peer(
+        &mut self,
+        now: Now,
+        peer: ReplicaId,
+        message: &Message,
+    ) -> Result<(), Corruption> {
         match message {
             Message::Vote(vote) => self.election.handle(peer, *vote),
-            Message::Copy(batch) if !self.ingest.author.owns(batch.journal) => {
+            Message::Copy(batch) if !self.submissions.author.owns(batch.journal) => {
                 self.copies.pushed(now, &mut self.log, peer, batch)?;
             }
             Message::Pulled(reply) if self.is_foreign(reply) => {
@@ -232,10 +238,15 @@ impl Replica {
     /// No one else can extend the journals that we write.
     fn is_foreign(&self, reply: &Pulled) -> bool {
         let mut batches = reply.batches.iter();
-        batches.all(|b| !self.ingest.author.owns(b.journal) || self.log.heads.holds(b.end()))
+        batches.all(|b| !self.submissions.author.owns(b.journal) || self.log.heads.holds(b.end()))
     }
 
-    fn hear_client(&mut self, now: Now, from: Address, message: &Message) -> Result<(), Damage> {
+    fn hear_client(
+        &mut self,
+        now: Now,
+        from: Address,
+        message: &Message,
+    ) -> Result<(), Corruption> {
         match message {
             Message::Ping(bytes) => self.out.reply(from, Message::Pong(bytes.clone())),
             Message::Pull(pull) => self.delivery.pull(now, from, pull, false),
@@ -263,12 +274,12 @@ impl Replica {
                 self.out.reply(from, Message::Fetched(batch));
             }
             Message::Submit(submit) if self.is_writable() => {
-                if submit.seal.is_some() && self.ingest.author.sources.is_none() {
+                if submit.seal.is_some() && self.submissions.author.sources.is_none() {
                     let trouble = "it has taken signed news unverified, as it has no --sources";
                     self.troubles.insert("seals", vec![trouble.to_owned()]);
                 }
                 let backlog = || self.peers.backlog(now, &self.log.heads);
-                self.ingest
+                self.submissions
                     .submit(now, from, submit, backlog, &mut self.out);
             }
             Message::PullStories(pull) if !self.story_sync.is_copying(now) => {
@@ -288,7 +299,7 @@ impl Replica {
         Ok(())
     }
 
-    fn take_offer(&mut self, now: Now, relay: Address, offer: &Pulled) -> Result<(), Damage> {
+    fn take_offer(&mut self, now: Now, relay: Address, offer: &Pulled) -> Result<(), Corruption> {
         for batch in &offer.batches {
             // The other domain has let go of these, but one of our own may still have them.
             if !self.is_writable()
@@ -312,14 +323,14 @@ impl Replica {
     }
 
     fn coordinates(&self) -> bool {
-        self.election.seat.coordinator == Some(self.config.id)
+        self.election.state.coordinator == Some(self.config.id)
     }
 
     /// Those that the coordinator may send sinks to. An empty or cut-off one only looks idle.
     fn fit_replicas(&self, now: Now) -> Vec<ReplicaId> {
-        let roster = &self.peers.roster;
-        let peers = roster.alive(now).filter(|seen| !seen.lagging);
-        let ourselves = Some(&self.beacon).filter(|_| !roster.would_lag(&self.log.heads));
+        let live_replicas = &self.peers.live_replicas;
+        let peers = live_replicas.alive(now).filter(|seen| !seen.lagging);
+        let ourselves = Some(&self.beacon).filter(|_| !live_replicas.would_lag(&self.log.heads));
         let beacons = peers.map(|seen| &seen.beacon).chain(ourselves);
         let fit = beacons.filter(|beacon| beacon.serving && beacon.quorum == self.beacon.quorum);
         let mut ids: Vec<_> = fit.map(|beacon| beacon.id).collect();
@@ -327,8 +338,8 @@ impl Replica {
         ids
     }
 
-    fn tick(&mut self, now: Now) -> Result<(), Damage> {
-        self.peers.roster.advance(now);
+    fn tick(&mut self, now: Now) -> Result<(), Corruption> {
+        self.peers.live_replicas.advance(now);
         // A dispute may end with our going, so it must have time to be settled.
         let disputed = self.peers.disputes(now).next().is_some();
         self.serving |= now.since(self.started_at) >= PROBATION * if disputed { 2 } else { 1 };
@@ -354,7 +365,7 @@ impl Replica {
         }
         self.reissue(now)?;
         self.copies.compare(now, &self.log, &self.peers);
-        self.ingest
+        self.submissions
             .sweep(now, &self.log, &self.peers, &mut self.out);
         self.delivery.wake(now, |_| false);
         let (peers, durable) = (&self.peers, self.log.durable.clone());
@@ -362,12 +373,12 @@ impl Replica {
         self.log.trim(now, self.config.retention, is_committed)
     }
 
-    fn reissue(&mut self, now: Now) -> Result<(), Damage> {
+    fn reissue(&mut self, now: Now) -> Result<(), Corruption> {
         if !self.may_author(now) {
             self.reissues.pause();
             return Ok(());
         }
-        let (coordinates, author) = (self.coordinates(), &mut self.ingest.author);
+        let (coordinates, author) = (self.coordinates(), &mut self.submissions.author);
         let batches =
             self.reissues
                 .advance(now, &mut self.log, &self.peers, author, coordinates)?;
@@ -399,8 +410,8 @@ impl Replica {
             members: self.config.members.clone(),
             hears: self.peers.heard(now),
             algorithm: self.config.algorithm,
-            coordinator: self.election.seat.coordinator.unwrap_or(0),
-            epoch: self.election.seat.epoch,
+            coordinator: self.election.state.coordinator.unwrap_or(0),
+            epoch: self.election.state.epoch,
             serving: self.serving,
             quorum,
             writable: self.serving && quorum && self.disk_error.is_none(),
@@ -416,7 +427,7 @@ impl Replica {
             .send(Channel::Beacons, Message::Beacon(Arc::clone(&self.beacon)));
     }
 
-    fn work(&mut self, now: Now) -> Result<(), Damage> {
+    fn work(&mut self, now: Now) -> Result<(), Corruption> {
         self.story_sync
             .advance(now, &mut self.log, &self.peers, &mut self.out);
         if now.steady >= self.next_beacon {
@@ -424,14 +435,14 @@ impl Replica {
                 (self.next_beacon + BEACON_PERIOD).max(now.steady + BEACON_PERIOD / 2);
             self.tick(now)?;
         }
-        for vote in self.election.seat.votes.drain(..) {
+        for vote in self.election.state.votes.drain(..) {
             self.out.send(Channel::Control, Message::Vote(vote));
         }
         if self.may_author(now) {
-            self.ingest
+            self.submissions
                 .write(now, &mut self.log, &self.peers, &mut self.out)?;
         }
-        self.ingest
+        self.submissions
             .acknowledge(now, &self.log, &self.peers, &mut self.out);
         self.copies.repair(now, &self.log, &mut self.out);
 
@@ -469,22 +480,24 @@ impl Machine for Replica {
             return self.hear_beacon(now, beacon);
         }
         let heard = match from.as_replica() {
-            Some(id) if !self.peers.is_peer(id) || self.peers.roster.get(now, id).is_none() => {
+            Some(id)
+                if !self.peers.is_peer(id) || self.peers.live_replicas.get(now, id).is_none() =>
+            {
                 return;
             }
             Some(id) => self.hear_peer(now, id, message),
             None => Ok(()),
         };
-        if let Err(damage) = heard.and_then(|()| self.hear_client(now, from, message)) {
-            self.halt = Some(Halt::Damaged(damage));
+        if let Err(corruption) = heard.and_then(|()| self.hear_client(now, from, message)) {
+            self.halt = Some(Halt::Damaged(corruption));
         }
     }
 
     fn advance(&mut self, now: Now) -> Moment {
         if self.halt.is_none()
-            && let Err(damage) = self.work(now)
+            && let Err(corruption) = self.work(now)
         {
-            self.halt = Some(Halt::Damaged(damage));
+            self.halt = Some(Halt::Damaged(corruption));
         }
         match self.delivery.has_work() {
             true => now.steady,

@@ -8,9 +8,9 @@ use super::Config;
 use super::clock_guard::ClockGuard;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::journal::{Heads, JournalId, Position};
-use crate::protocol::live_replicas::{Roster, Seen, majority_of};
+use crate::protocol::live_replicas::{LiveReplicas, Seen, majority_of};
 use crate::protocol::message::{Beacon, MAX_MEMBERS, Stored};
-use crate::protocol::time::{Moment, Now, PEER_PATIENCE, WallTime, millis};
+use crate::protocol::time::{Moment, Now, PEER_TIMEOUT, WallTime, millis};
 
 /// The last beacons of our own previous run may still be on their way, but not for this long.
 const DISPUTE: Duration = Duration::from_millis(250);
@@ -24,7 +24,7 @@ const ESTABLISHED: Duration = Duration::from_secs(30);
 pub(super) struct Peers {
     pub(super) id: ReplicaId,
     members: Vec<ReplicaId>,
-    pub(super) roster: Roster,
+    pub(super) live_replicas: LiveReplicas,
     /// What peers reported since their last beacon.
     reported: BTreeMap<ReplicaId, Stored>,
     pub(super) own_clock: ClockGuard,
@@ -46,7 +46,7 @@ impl Peers {
         Self {
             id: config.id,
             members: config.members.clone(),
-            roster: Roster::new(now, PEER_PATIENCE),
+            live_replicas: LiveReplicas::new(now, PEER_TIMEOUT),
             reported: BTreeMap::new(),
             own_clock: ClockGuard::new(now, config.clock_step_wait),
             clocks: BTreeMap::new(),
@@ -68,7 +68,7 @@ impl Peers {
         cause: String,
     ) -> Option<String> {
         self.disputes
-            .retain(|_, dispute| now.since(dispute.heard_at) <= PEER_PATIENCE);
+            .retain(|_, dispute| now.since(dispute.heard_at) <= PEER_TIMEOUT);
         if self.disputes.len() >= MAX_MEMBERS {
             self.disputes.pop_last();
         }
@@ -82,8 +82,8 @@ impl Peers {
         // Its uptime is a little old by now, so two of one age may both stay: both then say so.
         let younger = millis(uptime) <= beacon.uptime_ms;
         let newcomer = millis(uptime).min(beacon.uptime_ms) < millis(NEWCOMER);
-        let company = self.roster.alive(now).count();
-        let yields = match company.cmp(&beacon.hears.len()) {
+        let peers_heard = self.live_replicas.alive(now).count();
+        let yields = match peers_heard.cmp(&beacon.hears.len()) {
             order if newcomer || order.is_eq() => younger,
             order => order.is_lt(),
         };
@@ -91,7 +91,7 @@ impl Peers {
     }
 
     pub(super) fn disputes(&self, now: Now) -> impl Iterator<Item = &String> {
-        let current = move |dispute: &&Dispute| now.since(dispute.heard_at) <= PEER_PATIENCE;
+        let current = move |dispute: &&Dispute| now.since(dispute.heard_at) <= PEER_TIMEOUT;
         self.disputes.values().filter(current).map(|d| &d.cause)
     }
 
@@ -105,7 +105,10 @@ impl Peers {
     }
 
     pub(super) fn heard(&self, now: Now) -> Vec<ReplicaId> {
-        self.roster.alive(now).map(|seen| seen.beacon.id).collect()
+        self.live_replicas
+            .alive(now)
+            .map(|seen| seen.beacon.id)
+            .collect()
     }
 
     pub(super) fn exist(&self) -> bool {
@@ -114,7 +117,7 @@ impl Peers {
 
     /// Those that also hear us.
     pub(super) fn in_touch(&self, now: Now) -> impl Iterator<Item = &Seen> + Clone {
-        self.roster
+        self.live_replicas
             .alive(now)
             .filter(|seen| seen.beacon.hears.contains(&self.id))
     }
@@ -160,7 +163,7 @@ impl Peers {
     pub(super) fn committed(&self, now: Now, durable: &Heads, journal: JournalId) -> u64 {
         let mut held = [0; MAX_MEMBERS];
         held[0] = durable.get(journal);
-        for (slot, seen) in held[1..].iter_mut().zip(self.roster.alive(now)) {
+        for (slot, seen) in held[1..].iter_mut().zip(self.live_replicas.alive(now)) {
             let reported = self.reported.get(&seen.beacon.id);
             let current = reported.filter(|r| r.incarnation == seen.beacon.incarnation);
             *slot = (seen.heads.get(journal)).max(current.map_or(0, |r| r.heads.get(journal)));

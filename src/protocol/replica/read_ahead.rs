@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::log::Log;
-use super::storage::{Damage, Label};
+use super::storage::{Corruption, RowHeader};
 use crate::protocol::address::Address;
 use crate::protocol::batch::Batch;
 use crate::protocol::journal::Position;
@@ -18,20 +18,20 @@ const MAX_READERS: usize = 4;
 
 /// Consecutive rows of one journal, as stored. They are filtered only when they are sent.
 #[derive(Debug, Default)]
-pub(super) struct Rows(VecDeque<(Label, Arc<Batch>)>);
+pub(super) struct Rows(VecDeque<(RowHeader, Arc<Batch>)>);
 
 impl Rows {
-    pub(super) fn find(&self, log: &Log, position: Position) -> Result<Label, Damage> {
+    pub(super) fn find(&self, log: &Log, position: Position) -> Result<RowHeader, Corruption> {
         match self.0.front() {
-            Some((label, _)) if label.holds(position) => Ok(*label),
+            Some((header, _)) if header.holds(position) => Ok(*header),
             _ => log.find(position),
         }
     }
 
-    pub(super) fn load(&mut self, log: &Log, label: &Label) -> Result<Arc<Batch>, Damage> {
-        match self.0.pop_front_if(|(next, _)| next == label) {
+    pub(super) fn load(&mut self, log: &Log, header: &RowHeader) -> Result<Arc<Batch>, Corruption> {
+        match self.0.pop_front_if(|(next, _)| next == header) {
             Some((_, batch)) => Ok(batch),
-            None => log.load(label),
+            None => log.load(header),
         }
     }
 }
@@ -39,7 +39,7 @@ impl Rows {
 /// How much a reply read of one priority, and the row that it had no room for.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Stretch {
-    pub(super) next: Label,
+    pub(super) next: RowHeader,
     pub(super) rows: usize,
     pub(super) bytes: usize,
 }
@@ -67,7 +67,7 @@ impl ReadAhead {
     }
 
     /// Reads for one reader, as much as it had last time.
-    pub(super) fn step(&mut self, now: Now, log: &Log) -> Result<(), Damage> {
+    pub(super) fn step(&mut self, now: Now, log: &Log) -> Result<(), Corruption> {
         self.ready.retain(|_, (at, _)| now.since(*at) < LONG_POLL);
         let Some((reader, last)) = self.planned.pop_first() else {
             return Ok(());
@@ -79,10 +79,10 @@ impl ReadAhead {
             && log.heads.holds(next)
             && !log.floors.holds(next)
         {
-            let label = log.find(next)?;
-            let batch = log.load(&label)?;
-            (bytes, next.index) = (bytes + batch.weight(), label.last + 1);
-            rows.push_back((label, batch));
+            let header = log.find(next)?;
+            let batch = log.load(&header)?;
+            (bytes, next.index) = (bytes + batch.weight(), header.last + 1);
+            rows.push_back((header, batch));
         }
         self.ready.insert(reader, (now.steady, Rows(rows)));
         Ok(())

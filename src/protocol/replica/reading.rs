@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::log::Log;
 use super::read_ahead::{Rows, Stretch};
-use super::storage::Damage;
+use super::storage::Corruption;
 use crate::item::filter::Matcher;
 use crate::protocol::batch::{Batch, Sifted};
 use crate::protocol::journal::{Heads, JournalId, Position};
@@ -67,7 +67,12 @@ impl Reading {
     }
 
     /// Reads on towards `heads`, gold first. Each lower priority keeps a share of the budget.
-    pub(super) fn gather(&mut self, now: WallTime, log: &Log, heads: &Heads) -> Result<(), Damage> {
+    pub(super) fn gather(
+        &mut self,
+        now: WallTime,
+        log: &Log,
+        heads: &Heads,
+    ) -> Result<(), Corruption> {
         let unread: Vec<_> = (heads.iter())
             .filter(|&head| !self.pull.cursor.holds(head))
             .filter(|head| self.pull.lanes[head.journal.priority().lane()])
@@ -92,9 +97,9 @@ impl Reading {
         heads: &Heads,
         journals: impl Iterator<Item = JournalId>,
         share: usize,
-    ) -> Result<(), Damage> {
+    ) -> Result<(), Corruption> {
         let mut queue = BinaryHeap::new();
-        let mut labels = Vec::new();
+        let mut headers = Vec::new();
         let mut to_look_up: Vec<_> = journals.collect();
         let (start, mut scanned, mut rows) = (self.gathered, 0, 0);
         loop {
@@ -105,20 +110,20 @@ impl Reading {
                 }
                 let index = read.max(floor) + 1;
                 if index <= heads.get(journal) {
-                    let label = self.ahead.find(log, Position { journal, index })?;
-                    queue.push(Reverse((label.mark.row, labels.len())));
-                    labels.push(label);
+                    let header = self.ahead.find(log, Position { journal, index })?;
+                    queue.push(Reverse((header.offset.row, headers.len())));
+                    headers.push(header);
                 }
             }
             let Some(Reverse((_, at))) = queue.pop() else {
                 return Ok(());
             };
             if self.gathered - start > share || scanned > share * SCAN_FACTOR || rows == MAX_ROWS {
-                let (next, bytes) = (labels[at], scanned);
+                let (next, bytes) = (headers[at], scanned);
                 (self.more, self.cut_short) = (true, Some(Stretch { next, rows, bytes }));
                 return Ok(());
             }
-            let batch = self.ahead.load(log, &labels[at])?;
+            let batch = self.ahead.load(log, &headers[at])?;
             (scanned, rows) = (scanned + batch.weight(), rows + 1);
             // What it follows may be held back as uncommitted.
             if batch.continues(&self.pull.cursor) {
@@ -128,7 +133,12 @@ impl Reading {
         }
     }
 
-    fn select(&self, now: WallTime, log: &Log, batch: &Arc<Batch>) -> Result<Arc<Batch>, Damage> {
+    fn select(
+        &self,
+        now: WallTime,
+        log: &Log,
+        batch: &Arc<Batch>,
+    ) -> Result<Arc<Batch>, Corruption> {
         let Some(selection) = &self.pull.selection else {
             return log.censor(batch);
         };
@@ -162,14 +172,14 @@ impl Reading {
 }
 
 /// The one item at a position that the log has reached.
-pub(super) fn fetch(log: &Log, position: Position) -> Result<Arc<Batch>, Damage> {
+pub(super) fn fetch(log: &Log, position: Position) -> Result<Arc<Batch>, Corruption> {
     let Position { journal, index } = position;
     if log.floors.holds(position) {
         return Ok(Arc::new(Batch::gap(journal, index, index)));
     }
     let batch = log.censor(&log.load(&log.find(position)?)?)?;
     let alone = batch.sift(|entry, _| {
-        Ok::<_, Damage>(if entry.index == index {
+        Ok::<_, Corruption>(if entry.index == index {
             Sifted::Kept
         } else {
             Sifted::LeftOut

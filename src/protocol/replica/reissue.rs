@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::author::Author;
 use super::log::Log;
 use super::peers::Peers;
-use super::storage::Damage;
+use super::storage::Corruption;
 use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::fields::Field;
 use crate::protocol::journal::Heads;
@@ -43,7 +43,7 @@ impl Reissues {
         peers: &Peers,
         author: &mut Author,
         coordinates: bool,
-    ) -> Result<Vec<Arc<Batch>>, Damage> {
+    ) -> Result<Vec<Arc<Batch>>, Corruption> {
         let agreed_time = peers.agreed_time(now);
         let first_due = |log: &Log, by| {
             log.stories

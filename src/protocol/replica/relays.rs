@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::protocol::message::RelayBeacon;
-use crate::protocol::time::{Moment, Now, PEER_PATIENCE};
+use crate::protocol::time::{Moment, Now, PEER_TIMEOUT};
 
 const MAX_SITES: usize = 256;
 /// After this long, a relay is taken to have been removed on purpose.
@@ -27,7 +27,7 @@ impl Relays {
         self.heard_at.retain(|_, at| now.since(*at) < REMEMBERED);
         let sites = self.heard_at.iter();
         sites
-            .filter(|&(_, &at)| now.since(at) > PEER_PATIENCE * 2)
+            .filter(|&(_, &at)| now.since(at) > PEER_TIMEOUT * 2)
             .map(|(far, _)| format!("every relay to {far} has fallen silent, so no news crosses"))
             .collect()
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::log::Log;
-use super::storage::Damage;
+use super::storage::Corruption;
 use crate::item::Status;
 use crate::item::filter::Matcher;
 use crate::protocol::batch::{Batch, Entry, Fate, Sifted};
@@ -27,7 +27,7 @@ impl Selector<'_> {
         now: WallTime,
         log: &Log,
         batch: &Arc<Batch>,
-    ) -> Result<Arc<Batch>, Damage> {
+    ) -> Result<Arc<Batch>, Corruption> {
         let read = self.cursor.map_or(0, |cursor| cursor.get(batch.journal));
         batch.sift(|entry, record| match entry.index <= read {
             true => Ok(Sifted::LeftOut),
@@ -42,7 +42,7 @@ impl Selector<'_> {
         batch: &Batch,
         entry: &Entry,
         record: &[u8],
-    ) -> Result<Sifted, Damage> {
+    ) -> Result<Sifted, Corruption> {
         let fails = |matcher: &Matcher| {
             batch
                 .open(entry, record)
@@ -104,7 +104,7 @@ pub(super) fn find(
         story: key,
         embargoed,
     }: Find,
-) -> Result<Found, Damage> {
+) -> Result<Found, Corruption> {
     let Some(known) = log.story(now, key)? else {
         return Ok(Found {
             story: key,
@@ -136,7 +136,7 @@ pub(super) fn find(
         ..Batch::empty(journal, index, index)
     });
     let shown = batch.sift(|entry, record| {
-        Ok::<_, Damage>(match !embargoed && is_under_embargo(now, record) {
+        Ok::<_, Corruption>(match !embargoed && is_under_embargo(now, record) {
             true => without_text(&batch, entry, record, true),
             false => Sifted::Kept,
         })

@@ -14,11 +14,11 @@ use crate::protocol::time::WallTime;
 /// The store cannot be trusted. Nothing more is read from it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Damage(pub(crate) String);
+pub(crate) struct Corruption(pub(crate) String);
 
 /// A point in the store's history: how many rows, bytes and items it had taken until then.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Mark {
+pub(crate) struct LogOffset {
     pub(crate) row: u64,
     pub(crate) bytes: u64,
     pub(crate) items: u64,
@@ -26,9 +26,9 @@ pub(crate) struct Mark {
 
 /// What is known of a stored batch without reading it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Label {
+pub(crate) struct RowHeader {
     /// Includes this row.
-    pub(crate) mark: Mark,
+    pub(crate) offset: LogOffset,
     pub(crate) journal: JournalId,
     pub(crate) first: u64,
     pub(crate) last: u64,
@@ -38,7 +38,7 @@ pub(crate) struct Label {
     pub(crate) kept_at: WallTime,
 }
 
-impl Label {
+impl RowHeader {
     pub(crate) fn holds(&self, position: Position) -> bool {
         self.journal == position.journal && (self.first..=self.last).contains(&position.index)
     }
@@ -71,7 +71,7 @@ pub(crate) struct Synced {
 impl Synced {
     pub(crate) fn add(&mut self, write: &Write) {
         match write {
-            Write::Row(label, ..) => self.row = label.mark.row,
+            Write::Row(header, ..) => self.row = header.offset.row,
             Write::Segment(segment) => self.segment = segment.header.last_row,
             _ => {}
         }
@@ -95,31 +95,31 @@ impl Write {
 #[derive(Clone, Debug)]
 pub(crate) enum Write {
     /// A gap also notes that stories may be missing.
-    Row(Label, Arc<Batch>, Vec<StoryChange>),
+    Row(RowHeader, Arc<Batch>, Vec<StoryChange>),
     /// What peers know of stories whose rows were gone before they could be copied.
     Stories(Vec<StoryChange>),
     /// No stories are missing any more.
     StoriesComplete,
     Segment(Arc<Segment>),
     /// Removes the rows up to this mark, and raises these floors.
-    Trim(Mark, Heads),
+    Trim(LogOffset, Heads),
     /// The age clock has got this far.
     Clock(WallTime),
 }
 
 /// Reads rows that are on disk.
-pub(crate) trait Shelf: Send {
+pub(crate) trait Storage: Send {
     /// The first row of the journal that ends at this index or later.
-    fn find(&self, position: Position) -> Result<Option<Label>, Damage>;
-    fn load(&self, row: u64) -> Result<Arc<Batch>, Damage>;
+    fn find(&self, position: Position) -> Result<Option<RowHeader>, Corruption>;
+    fn load(&self, row: u64) -> Result<Arc<Batch>, Corruption>;
     /// Up to `limit` rows that follow this one.
-    fn labels_after(&self, row: u64, limit: usize) -> Result<Vec<Label>, Damage>;
-    fn story(&self, key: u64) -> Result<Option<Story>, Damage>;
+    fn headers_after(&self, row: u64, limit: usize) -> Result<Vec<RowHeader>, Corruption>;
+    fn story(&self, key: u64) -> Result<Option<Story>, Corruption>;
     /// The story that changed next after this change, with the number of its own.
-    fn story_after(&self, change: u64) -> Result<Option<(u64, Story)>, Damage>;
+    fn story_after(&self, change: u64) -> Result<Option<(u64, Story)>, Corruption>;
     /// Those of a listed story: all, or those with one digest.
-    fn versions(&self, key: u64, digest: Option<u64>) -> Result<Vec<Version>, Damage>;
-    fn index_block(&self, segment: u64, block: u32) -> Result<Vec<u64>, Damage>;
+    fn versions(&self, key: u64, digest: Option<u64>) -> Result<Vec<Version>, Corruption>;
+    fn index_block(&self, segment: u64, block: u32) -> Result<Vec<u64>, Corruption>;
 }
 
 /// What a store held when it was opened.
@@ -127,8 +127,8 @@ pub(crate) trait Shelf: Send {
 pub(crate) struct Recovered {
     pub(crate) heads: Heads,
     pub(crate) floors: Heads,
-    pub(crate) trimmed: Mark,
-    pub(crate) end: Mark,
+    pub(crate) trimmed: LogOffset,
+    pub(crate) end: LogOffset,
     /// The last reading of its age clock, unless it is new.
     pub(crate) clock: Option<WallTime>,
     pub(crate) stories: Stories,

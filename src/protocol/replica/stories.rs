@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use super::index::{Index, is_first_version};
 use super::log::Log;
-use super::storage::{Damage, StoryChange, Synced, Write};
+use super::storage::{Corruption, StoryChange, Synced, Write};
 use crate::protocol::batch::{Batch, Entry};
 use crate::protocol::bloom::Bloom;
 use crate::protocol::journal::Position;
@@ -84,7 +84,7 @@ impl Stories {
 
 impl Log {
     /// Cheap where the story is not listed, so it may be asked of every item.
-    pub(super) fn listed(&self, key: u64) -> Result<Option<Arc<Story>>, Damage> {
+    pub(super) fn listed(&self, key: u64) -> Result<Option<Arc<Story>>, Corruption> {
         let Stories {
             listed, unsynced, ..
         } = &self.stories;
@@ -93,11 +93,11 @@ impl Log {
         }
         match unsynced.get(&key) {
             Some(unsynced) => Ok(Some(Arc::clone(&unsynced.story))),
-            None => Ok(self.shelf.story(key)?.map(Arc::new)),
+            None => Ok(self.storage.story(key)?.map(Arc::new)),
         }
     }
 
-    pub(super) fn story(&self, now: WallTime, key: u64) -> Result<Option<Known>, Damage> {
+    pub(super) fn story(&self, now: WallTime, key: u64) -> Result<Option<Known>, Corruption> {
         if let Some(story) = self.listed(key)? {
             return Ok(Some(Known {
                 story,
@@ -124,9 +124,9 @@ impl Log {
         now: WallTime,
         key: u64,
         depth: usize,
-    ) -> Result<Vec<(u64, Story)>, Damage> {
+    ) -> Result<Vec<(u64, Story)>, Corruption> {
         let mut found = Vec::new();
-        for row in self.stories.index.rows(&*self.shelf, key, depth)? {
+        for row in self.stories.index.rows(&*self.storage, key, depth)? {
             let Some(batch) = self.row(row)? else {
                 continue;
             };
@@ -143,11 +143,11 @@ impl Log {
         &self,
         known: &Known,
         digest: Option<u64>,
-    ) -> Result<Vec<Version>, Damage> {
+    ) -> Result<Vec<Version>, Corruption> {
         let key = known.story.key;
         let mut versions = vec![known.story.latest];
         if known.unlisted.is_empty() {
-            versions.extend(self.shelf.versions(key, digest)?);
+            versions.extend(self.storage.versions(key, digest)?);
             versions.extend(
                 self.stories
                     .unsynced
@@ -162,14 +162,14 @@ impl Log {
     }
 
     /// The record of the latest version. It is empty if that is gone.
-    pub(super) fn latest_record(&self, story: &Story) -> Result<Bytes, Damage> {
+    pub(super) fn latest_record(&self, story: &Story) -> Result<Bytes, Corruption> {
         match story.record.is_empty() {
             true => self.record_at(story.latest.position),
             false => Ok(story.record.clone()),
         }
     }
 
-    pub(super) fn record_at(&self, position: Position) -> Result<Bytes, Damage> {
+    pub(super) fn record_at(&self, position: Position) -> Result<Bytes, Corruption> {
         if self.floors.holds(position) || !self.heads.holds(position) {
             return Ok(Bytes::new());
         }
@@ -185,8 +185,8 @@ impl Log {
         &mut self,
         now: WallTime,
         row: u64,
-    ) -> Result<Vec<Write>, Damage> {
-        let batch = self.shelf.load(row)?;
+    ) -> Result<Vec<Write>, Corruption> {
+        let batch = self.storage.load(row)?;
         let changes = Write::Stories(self.note_row(now, row, &batch)?);
         let segment = self.stories.index.take_segment(row).map(Write::Segment);
         Ok([changes].into_iter().chain(segment).collect())
@@ -198,7 +198,7 @@ impl Log {
         now: WallTime,
         row: u64,
         batch: &Batch,
-    ) -> Result<Vec<StoryChange>, Damage> {
+    ) -> Result<Vec<StoryChange>, Corruption> {
         let mut changes = Vec::new();
         for (at, (entry, record)) in batch.iter().enumerate() {
             let is_embargoed = || {
@@ -218,7 +218,7 @@ impl Log {
         Ok(changes)
     }
 
-    fn is_rivalled(&self, now: WallTime, entry: &Entry) -> Result<bool, Damage> {
+    fn is_rivalled(&self, now: WallTime, entry: &Entry) -> Result<bool, Corruption> {
         let firsts = self.first_versions(now, entry.story, RIVAL_DEPTH)?;
         let differs = |(_, story): &(u64, Story)| story.latest.digest != entry.digest;
         Ok(firsts.iter().any(differs) || self.listed(entry.story)?.is_some())
@@ -230,7 +230,7 @@ impl Log {
         now: WallTime,
         mut story: Story,
         version: Option<(u64, Version)>,
-    ) -> Result<Option<StoryChange>, Damage> {
+    ) -> Result<Option<StoryChange>, Corruption> {
         let mut versions = Vec::from_iter(version);
         if let Some(Known {
             story: old,

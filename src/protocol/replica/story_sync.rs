@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::log::Log;
 use super::peers::Peers;
-use super::storage::{Damage, Write};
+use super::storage::{Corruption, Write};
 use crate::protocol::address::ReplicaId;
 use crate::protocol::gaps::MEMBER_TIMEOUT;
 use crate::protocol::machine::Outbox;
@@ -83,7 +83,7 @@ impl StorySync {
         log: &mut Log,
         from: ReplicaId,
         reply: &PulledStories,
-    ) -> Result<(), Damage> {
+    ) -> Result<(), Corruption> {
         if from != self.asked.0 || !self.puller.answered(now, reply.request, reply.more) {
             return Ok(());
         }
@@ -101,7 +101,7 @@ pub(super) fn has_room(log: &Log) -> bool {
     log.has_room(MAX_UNSYNCED_BYTES)
 }
 
-pub(super) fn merge(now: Now, log: &mut Log, page: &PulledStories) -> Result<(), Damage> {
+pub(super) fn merge(now: Now, log: &mut Log, page: &PulledStories) -> Result<(), Corruption> {
     let mut changes = Vec::new();
     for story in &page.stories {
         changes.extend(log.merge_story(now.wall, story.clone(), None)?);
@@ -118,7 +118,7 @@ pub(super) fn answer(
     log: &Log,
     peers: &Peers,
     pull: PullStories,
-) -> Result<PulledStories, Damage> {
+) -> Result<PulledStories, Corruption> {
     let mut reply = PulledStories {
         request: pull.request,
         through: pull.after,
@@ -127,7 +127,7 @@ pub(super) fn answer(
     };
     let mut bytes = 0;
     while !reply.more
-        && let Some((change, story)) = log.shelf.story_after(reply.through)?
+        && let Some((change, story)) = log.storage.story_after(reply.through)?
         && (log.floors.holds(story.latest.position)
             || !log.heads.holds(story.latest.position)
             || peers.is_committed(now, &log.durable, story.latest.position))

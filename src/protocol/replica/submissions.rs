@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::author::Author;
 use super::log::Log;
 use super::peers::Peers;
-use super::storage::Damage;
+use super::storage::Corruption;
 use crate::item::Priority;
 use crate::protocol::address::{Address, Channel, ReplicaId};
 use crate::protocol::journal::Heads;
@@ -51,7 +51,7 @@ struct Session {
 }
 
 #[derive(Debug)]
-pub(super) struct Ingest {
+pub(super) struct Submissions {
     id: ReplicaId,
     pub(super) author: Author,
     /// By `Submit::own_session`.
@@ -61,7 +61,7 @@ pub(super) struct Ingest {
     waiting_bytes: [usize; 3],
 }
 
-impl Ingest {
+impl Submissions {
     pub(super) fn new(id: ReplicaId, rng: &mut fastrand::Rng) -> Self {
         Self {
             id,
@@ -168,7 +168,7 @@ impl Ingest {
         log: &mut Log,
         peers: &Peers,
         out: &mut Outbox,
-    ) -> Result<(), Damage> {
+    ) -> Result<(), Corruption> {
         for priority in Priority::DESCENDING {
             let lane = priority.lane();
             // Whoever wrote longest ago goes first, so that a full disk queue starves no source.
@@ -248,7 +248,10 @@ impl Ingest {
         self.sessions.retain(|_, session| {
             let anyone_holds = |position| {
                 log.heads.holds(position)
-                    || peers.roster.alive(now).any(|s| s.heads.holds(position))
+                    || peers
+                        .live_replicas
+                        .alive(now)
+                        .any(|s| s.heads.holds(position))
             };
             let next = session
                 .waiting

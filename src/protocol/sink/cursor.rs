@@ -7,19 +7,19 @@ use serde::{Deserialize, Serialize};
 use crate::protocol::batch::{Batch, Entry};
 use crate::protocol::journal::Heads;
 use crate::protocol::recent::Recent;
-use crate::protocol::session::{as_plain, is_plain};
+use crate::protocol::session::{as_interop, is_interop};
 
-/// Twins are told apart among at least this many source sessions, and as many that failed over.
+/// Resent copies are told apart among at least this many source sessions, and as many that failed over.
 const SESSIONS: usize = 2048;
 /// A late older version is recognised among at least this many corrected stories. In catch-up the
 /// replica recognises the rest.
 const CORRECTIONS: usize = 4096;
-/// The same for blocks of 64 numbers of plain writers: eight times what one may leave unacked.
+/// The same for blocks of 64 numbers of interop writers: eight times what one may leave unacked.
 const BLOCKS: usize = 512;
 /// That of a usable version 1.
 const FIRST_RANK: u64 = 2;
 const HOLES: usize = 4;
-/// A token tells twins apart among this many sessions, at 16 characters each.
+/// A token tells resent copies apart among this many sessions, at 16 characters each.
 const LATEST_SESSIONS: usize = 8;
 
 /// The numbers of one session that were handed over.
@@ -36,7 +36,7 @@ impl Numbers {
         number <= self.highest && !self.holes.iter().any(in_hole)
     }
 
-    /// Numbers that a gap or the start skipped make no hole: their twins would be out of order.
+    /// Numbers that a gap or the start skipped make no hole: their resent copies would be out of order.
     fn insert(&mut self, number: u64, left_out: Option<u64>) {
         if number > self.highest {
             if let Some(left_out) = left_out.filter(|&left_out| left_out > self.highest) {
@@ -58,11 +58,11 @@ impl Numbers {
     }
 }
 
-/// Replicas hear different parts of a plain writer's news, so no number vouches for a lower one.
+/// Replicas hear different parts of an interop writer's news, so no number vouches for a lower one.
 /// Each has a bit of its own: this gives the key of its block, and the bit.
 fn bit_of(writer: u64, number: u64) -> (u64, u64) {
     (
-        as_plain(writer.wrapping_add(number / 64)),
+        as_interop(writer.wrapping_add(number / 64)),
         1 << (number % 64),
     )
 }
@@ -87,7 +87,7 @@ fn touch<'a, V: Default, const N: usize>(
 pub(crate) struct Cursor {
     pub(crate) heads: Heads,
     sessions: Recent<Numbers, SESSIONS>,
-    /// Their twins may turn up much later, when a dead author returns.
+    /// Their resent copies may turn up much later, when a dead author returns.
     failed_over: Recent<Numbers, SESSIONS>,
     #[serde(default)]
     blocks: Recent<u64, BLOCKS>,
@@ -108,8 +108,8 @@ impl Cursor {
         }
     }
 
-    pub(super) fn has_twin_of(&self, batch: &Batch, entry: &Entry) -> bool {
-        if is_plain(batch.session) {
+    pub(super) fn has_copy_of(&self, batch: &Batch, entry: &Entry) -> bool {
+        if is_interop(batch.session) {
             let (block, bit) = bit_of(batch.session, entry.number);
             return self.block(block).is_some_and(|bits| bits & bit != 0);
         }
@@ -131,7 +131,7 @@ impl Cursor {
 
     /// The application has had this entry, or has been told why not.
     pub(super) fn note_number(&mut self, batch: &Batch, entry: &Entry) {
-        if is_plain(batch.session) {
+        if is_interop(batch.session) {
             let (block, bit) = bit_of(batch.session, entry.number);
             let (ordinary, failed_over) = (&mut self.blocks, &mut self.failed_over_blocks);
             *touch(ordinary, failed_over, block, batch.resent) |= bit;

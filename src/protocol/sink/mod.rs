@@ -139,7 +139,7 @@ impl Sink {
     pub(crate) fn behind(&self, now: Now) -> u64 {
         let seen = self
             .attachment
-            .and_then(|a| self.sites[a.side].roster.get(now, a.replica));
+            .and_then(|a| self.sites[a.side].live_replicas.get(now, a.replica));
         seen.map_or(0, |seen| self.inbox.cursor.heads.lacks(&seen.heads))
     }
 
@@ -222,7 +222,7 @@ impl Sink {
         let Some((.., replica)) = ranked.max().filter(|&(.., id)| Some(id) != current) else {
             return;
         };
-        self.receiver.set_reach(site.roster.reach());
+        self.receiver.set_reach(site.live_replicas.reach());
         if self.receiver.live {
             site.out.act(Channel::Live(replica), Action::Listen);
             if let Some(old) = current {
@@ -306,12 +306,12 @@ impl Machine for Sink {
                 self.receiver.hear_live(now, batch, &mut self.inbox);
             }
             (Message::Pulled(reply), None) if is_greeted && self.side == Some(side) => {
-                let sender = (&self.sites[side].roster, replica);
+                let sender = (&self.sites[side].live_replicas, replica);
                 self.receiver
                     .hear_reply(now, sender, reply, &mut self.inbox)
             }
             (Message::Beacon(_), None) if is_ours => {
-                if let Some(seen) = self.sites[side].roster.get(now, replica) {
+                if let Some(seen) = self.sites[side].live_replicas.get(now, replica) {
                     self.receiver.expect(&seen.previous.heads);
                 }
             }
@@ -324,7 +324,7 @@ impl Machine for Sink {
     }
 
     fn hear_link(&mut self, side: Side, state: LinkState) {
-        self.sites[side].roster.hear_link(state);
+        self.sites[side].live_replicas.hear_link(state);
         // What was crossing is lost, so the sink attaches afresh.
         self.attachment
             .take_if(|attachment| attachment.side == side);

@@ -9,11 +9,11 @@ use crate::protocol::batch::Batch;
 use crate::protocol::contacts::{Contacts, Fitness};
 use crate::protocol::gaps::Gaps;
 use crate::protocol::journal::{Heads, MAX_JOURNALS};
-use crate::protocol::live_replicas::{Roster, Seen};
+use crate::protocol::live_replicas::{LiveReplicas, Seen};
 use crate::protocol::message::{Message, Pull, Pulled, Selection};
 use crate::protocol::puller::Puller;
 use crate::protocol::reach::Reach;
-use crate::protocol::reorder_buffer::Stash;
+use crate::protocol::reorder_buffer::ReorderBuffer;
 use crate::protocol::time::{Moment, Now, RETRY};
 use crate::qos::policy::{Reliability, SinkQos};
 
@@ -30,7 +30,7 @@ pub(super) struct Receiver {
     embargoed: bool,
     best_effort: bool,
     pub(super) received: Heads,
-    stashes: [Stash; 3],
+    reorder_buffers: [ReorderBuffer; 3],
     /// The priorities in which the replica may have more.
     behind: [bool; 3],
     asked: [bool; 3],
@@ -53,7 +53,7 @@ impl Receiver {
             embargoed: qos.embargoed,
             best_effort: qos.reliability == Reliability::BestEffort,
             received: Heads::default(),
-            stashes: Default::default(),
+            reorder_buffers: Default::default(),
             behind: [false; 3],
             asked: [false; 3],
             puller: Puller::new(rng.u32(..)),
@@ -85,7 +85,8 @@ impl Receiver {
     /// The replica that may hold what another has removed.
     pub(super) fn replica_for_gap(&mut self, now: Now, site: &Contacts) -> Option<ReplicaId> {
         let answers = |seen: &Seen| site.fitness(now, seen.beacon.id) > Some(Fitness::Distrusted);
-        self.gaps.review(now, &site.roster, &self.received, answers)
+        self.gaps
+            .review(now, &site.live_replicas, &self.received, answers)
     }
 
     /// The inbox has dropped all that lay beyond these heads.
@@ -111,7 +112,7 @@ impl Receiver {
             // The stash lies outside the budget.
             self.behind[lane] = true;
         } else {
-            self.stashes[lane].put(batch);
+            self.reorder_buffers[lane].put(batch);
             self.behind[lane] |= self.puller.is_idle();
         }
     }
@@ -119,7 +120,7 @@ impl Receiver {
     pub(super) fn hear_reply(
         &mut self,
         now: Now,
-        (roster, from): (&Roster, ReplicaId),
+        (live_replicas, from): (&LiveReplicas, ReplicaId),
         reply: &Pulled,
         inbox: &mut Inbox,
     ) {
@@ -130,11 +131,15 @@ impl Receiver {
             if !((answers || room[lane]) && batch.continues(&self.received)) {
                 continue;
             }
-            if batch.lost && !self.gaps.accept(now, roster, &self.received, from, batch) {
+            if batch.lost
+                && !self
+                    .gaps
+                    .accept(now, live_replicas, &self.received, from, batch)
+            {
                 (self.behind[lane], self.pull_from) = (true, now.steady + RETRY);
             } else {
                 self.accept(batch, inbox);
-                self.behind[lane] |= !self.stashes[lane].is_empty();
+                self.behind[lane] |= !self.reorder_buffers[lane].is_empty();
             }
         }
         if answers && reply.more {
@@ -156,7 +161,7 @@ impl Receiver {
     }
 
     fn accept(&mut self, batch: &Arc<Batch>, inbox: &mut Inbox) {
-        let stash = &mut self.stashes[batch.journal.priority().lane()];
+        let reorder_buffer = &mut self.reorder_buffers[batch.journal.priority().lane()];
         let mut next = Some(Arc::clone(batch));
         while let Some(batch) = next {
             let read = self.received.get(batch.journal);
@@ -164,7 +169,7 @@ impl Receiver {
                 inbox.push(&batch, read);
                 self.received.raise(batch.journal, batch.last);
             }
-            next = stash.take_next(&self.received);
+            next = reorder_buffer.take_next(&self.received);
         }
     }
 

@@ -104,7 +104,7 @@ impl Starting {
     /// Whether a live replica that has not answered could give an earlier start.
     fn may_find_more(&self, now: Now, site: &Contacts) -> bool {
         let has_all = self.one_will_do && self.answers.values().any(|a| a.cursor.is_empty());
-        let beacons = site.roster.alive(now).map(|seen| &seen.beacon);
+        let beacons = site.live_replicas.alive(now).map(|seen| &seen.beacon);
         let mut live = beacons.flat_map(|beacon| beacon.hears.iter().chain([&beacon.id]));
         self.wants_history() && !has_all && live.any(|id| !self.answers.contains_key(id))
     }

@@ -51,7 +51,7 @@ impl Judge<'_> {
         };
         // Two sources may hand the same news to two replicas at once.
         if last == Some((rank, entry.digest))
-            || (self.cursor.has_twin_of(batch, entry) && !may_differ())
+            || (self.cursor.has_copy_of(batch, entry) && !may_differ())
         {
             return Verdict::Silent;
         }

@@ -31,7 +31,7 @@ const WINDOW_BATCHES: usize = 256;
 const STALL: Duration = Duration::from_secs(1);
 /// On a thin link, one large item takes this long to cross.
 const LINK_STALL: Duration = Duration::from_secs(30);
-/// Each move makes twins, so if moves do not help, that time doubles, this often.
+/// Each move makes resent copies, so if moves do not help, that time doubles, this often.
 const STALL_DOUBLINGS: u32 = 3;
 /// A retry repeats about this much. The whole window would bury a replica that is only slow.
 const RETRY_BYTES: usize = 64 << 10;
@@ -60,7 +60,7 @@ struct Queued<T> {
 struct Flight<T> {
     submit: Submit,
     tickets: Vec<T>,
-    boarded_at: Moment,
+    batched_at: Moment,
     /// Its ack, if that came before the ack of an earlier batch.
     ack: Option<Acked>,
 }
@@ -109,7 +109,7 @@ impl<T> Lane<T> {
         self.queue.is_empty() && self.flights.is_empty()
     }
 
-    fn land(&mut self) -> Option<Flight<T>> {
+    fn complete_batch(&mut self) -> Option<Flight<T>> {
         let flight = self.flights.pop_front()?;
         self.flying_bytes -= flight.submit.weight();
         self.settled = flight.submit.last();
@@ -136,7 +136,7 @@ impl<T> Lane<T> {
 
     /// From when a batch may leave that is not full.
     fn eager_from(&self) -> Option<Moment> {
-        let latest = self.flights.back().map_or(Moment::ZERO, |f| f.boarded_at);
+        let latest = self.flights.back().map_or(Moment::ZERO, |f| f.batched_at);
         match self.flights.len() {
             ..EAGER_BATCHES => Some(Moment::ZERO),
             ..BRIDGING_BATCHES if self.slow_acks < BRIDGING_BATCHES => Some(latest + BRIDGING_GAP),
@@ -144,8 +144,8 @@ impl<T> Lane<T> {
         }
     }
 
-    /// Makes the next batch, unless its items should wait for company.
-    fn board(
+    /// Makes the next batch, unless its items should wait for more items.
+    fn build_batch(
         &mut self,
         now: Now,
         priority: Priority,
@@ -199,7 +199,7 @@ impl<T> Lane<T> {
         Some(Flight {
             submit,
             tickets,
-            boarded_at: now.steady,
+            batched_at: now.steady,
             ack: None,
         })
     }
@@ -313,11 +313,11 @@ impl<T> Source<T> {
         self.stalls = 0;
         let mut passed_over = if reliable { 0 } else { at };
         while (passed_over > 0 || lane.flights.front().is_some_and(|f| f.ack.is_some()))
-            && let Some(flight) = lane.land()
+            && let Some(flight) = lane.complete_batch()
         {
             passed_over = passed_over.saturating_sub(1);
             (lane.moved_at, lane.sent_at, lane.retries) = (now.steady, now.steady, 0);
-            lane.slow_acks = match now.since(flight.boarded_at) < QUICK_ACK {
+            lane.slow_acks = match now.since(flight.batched_at) < QUICK_ACK {
                 true => 0,
                 false => lane.slow_acks.saturating_add(1),
             };
@@ -343,7 +343,7 @@ impl<T> Source<T> {
             && now.since(moved_at)
                 > self
                     .contacts
-                    .roster
+                    .live_replicas
                     .reach()
                     .pick(STALL * (1 << self.stalls), LINK_STALL)
         {
@@ -372,7 +372,7 @@ impl<T> Source<T> {
     /// Gives up on the lane's open batches. What follows cannot be ordered after them.
     fn abandon(&mut self, index: usize, how: &Settled) {
         let lane = &mut self.lanes[index];
-        while let Some(flight) = lane.land() {
+        while let Some(flight) = lane.complete_batch() {
             let tickets = flight.tickets.into_iter();
             self.settled.extend(tickets.map(|t| (t, how.clone())));
         }
@@ -398,7 +398,7 @@ impl<T> Source<T> {
     fn advance_lane(&mut self, now: Now, priority: Priority) {
         let (index, reliable) = (priority.lane(), self.is_reliable());
         let lane = &mut self.lanes[index];
-        // Items that only wait for company are not waiting for a replica.
+        // Items that only wait for more items are not waiting for a replica.
         if lane.flights.is_empty() && self.replica.is_some() {
             lane.moved_at = now.steady;
         }
@@ -418,7 +418,7 @@ impl<T> Source<T> {
                 .extend(unsent.into_iter().map(|t| (t, how.clone())));
         }
         let Some(replica) = self.replica else { return };
-        let retry = self.contacts.roster.reach().retry();
+        let retry = self.contacts.live_replicas.reach().retry();
         if !lane.flights.is_empty() && now.since(lane.sent_at) >= retry * (1 + lane.retries.min(2))
         {
             lane.retries += 1;
@@ -426,7 +426,7 @@ impl<T> Source<T> {
                 self.resend(now, index, RETRY_BYTES);
             } else {
                 lane.moved_at = now.steady;
-                while let Some(flight) = lane.land() {
+                while let Some(flight) = lane.complete_batch() {
                     let tickets = flight.tickets.into_iter();
                     self.settled.extend(tickets.map(|t| (t, Settled::Sent)));
                 }
@@ -437,7 +437,7 @@ impl<T> Source<T> {
         }
         let (after, done) = (self.after(), self.done());
         let lane = &mut self.lanes[index];
-        while let Some(flight) = lane.board(now, priority, &self.qos, done) {
+        while let Some(flight) = lane.build_batch(now, priority, &self.qos, done) {
             if lane.flights.is_empty() {
                 lane.sent_at = now.steady;
             }
@@ -475,7 +475,7 @@ impl<T> Machine for Source<T> {
     }
 
     fn hear_link(&mut self, _: Side, state: LinkState) {
-        self.contacts.roster.hear_link(state);
+        self.contacts.live_replicas.hear_link(state);
     }
 
     fn advance(&mut self, now: Now) -> Moment {

@@ -20,7 +20,7 @@ fn no_text_of_a_trimmed_row_stays_in_the_file() {
         for _ in 0..60 {
             for _ in 0..rng.u64(1..40) {
                 end += 1;
-                let (label, batch) = row(end);
+                let (header, batch) = row(end);
                 let records = format!("\x01{end:07}")
                     .repeat(rng.usize(1..100 << seed))
                     .into();
@@ -28,12 +28,12 @@ fn no_text_of_a_trimmed_row_stays_in_the_file() {
                     records,
                     ..Batch::clone(&batch)
                 });
-                changes::apply(&connection, &Write::Row(label, batch, Vec::new())).unwrap();
+                changes::apply(&connection, &Write::Row(header, batch, Vec::new())).unwrap();
             }
             trimmed = (trimmed + rng.u64(1..40)).min(end.saturating_sub(100));
             changes::apply(
                 &connection,
-                &Write::Trim(row(trimmed).0.mark, Heads::default()),
+                &Write::Trim(row(trimmed).0.offset, Heads::default()),
             )
             .unwrap();
             connection

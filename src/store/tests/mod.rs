@@ -11,12 +11,12 @@ use super::{DiskEvent, FILE, Folder, Store, StoreError, back_up, schema, verify}
 use crate::item::Status;
 use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::journal::{Heads, JournalId};
-use crate::protocol::replica::storage::{Label, Mark, Shelf, StoryChange, Write};
+use crate::protocol::replica::storage::{LogOffset, RowHeader, Storage, StoryChange, Write};
 use crate::protocol::story::Story;
 use crate::protocol::time::WallTime;
 
 /// Rows take turns between two journals, with an item each. Row 3 cancels the story of row 2.
-fn row(row: u64) -> (Label, Arc<Batch>) {
+fn row(row: u64) -> (RowHeader, Arc<Batch>) {
     let (journal, index) = (JournalId(3 + row % 2), row.div_ceil(2));
     let records = format!("The record of row {row}");
     let (story, status) = match row {
@@ -35,8 +35,8 @@ fn row(row: u64) -> (Label, Arc<Batch>) {
         status,
         fate: Fate::Whole,
     };
-    let label = Label {
-        mark: Mark {
+    let header = RowHeader {
+        offset: LogOffset {
             row,
             bytes: row * 100,
             items: row,
@@ -52,12 +52,12 @@ fn row(row: u64) -> (Label, Arc<Batch>) {
         records: records.into(),
         ..Batch::empty(journal, index, index)
     };
-    (label, Arc::new(batch))
+    (header, Arc::new(batch))
 }
 
-fn changes(label: &Label, batch: &Batch) -> Vec<StoryChange> {
+fn changes(header: &RowHeader, batch: &Batch) -> Vec<StoryChange> {
     let story = Arc::new(Story::of(WallTime(0), batch, &batch.entries[0], &[]));
-    let versions = vec![(label.mark.row, story.latest)];
+    let versions = vec![(header.offset.row, story.latest)];
     Vec::from_iter(story.is_canceled().then_some(StoryChange {
         change: 1,
         story,
@@ -70,16 +70,16 @@ fn heads(rows: &[u64]) -> Heads {
 }
 
 fn rows(numbers: impl IntoIterator<Item = u64>) -> Vec<Write> {
-    let write = |(label, batch): (Label, Arc<Batch>)| {
-        let changes = changes(&label, &batch);
-        Write::Row(label, batch, changes)
+    let write = |(header, batch): (RowHeader, Arc<Batch>)| {
+        let changes = changes(&header, &batch);
+        Write::Row(header, batch, changes)
     };
     numbers.into_iter().map(row).map(write).collect()
 }
 
 fn trim(through: u64) -> Vec<Write> {
     let floors = heads(&[through - 1, through]);
-    vec![Write::Trim(row(through).0.mark, floors)]
+    vec![Write::Trim(row(through).0.offset, floors)]
 }
 
 /// In memory where that can be had, as some tests open thousands of stores.
@@ -103,7 +103,7 @@ fn with_store<T>(
     store.writer.stop();
     // The scrubber has made its first step by now, which covers a small store.
     match events.try_recv() {
-        Ok(DiskEvent::Damaged(damage)) => Err(damage.into()),
+        Ok(DiskEvent::Damaged(corruption)) => Err(corruption.into()),
         _ => outcome,
     }
 }
@@ -142,17 +142,17 @@ fn a_pass_of_the_scrubber_ends_though_rows_keep_coming() {
 struct Contents {
     heads: Heads,
     floors: Heads,
-    marks: [Mark; 2],
+    marks: [LogOffset; 2],
     row_2_is_withdrawn: bool,
-    rows: Vec<(Label, Arc<Batch>)>,
+    rows: Vec<(RowHeader, Arc<Batch>)>,
 }
 
 fn read(path: &Path) -> Result<Contents, StoreError> {
     with_store(path, |store, _| {
         let (recovered, reader) = (&store.recovered, &store.reader);
         let mut rows = Vec::new();
-        for label in reader.labels_after(recovered.trimmed.row, 1000)? {
-            rows.push((label, reader.load(label.mark.row)?));
+        for header in reader.headers_after(recovered.trimmed.row, 1000)? {
+            rows.push((header, reader.load(header.offset.row)?));
         }
         Ok(Contents {
             heads: recovered.heads.clone(),
@@ -174,7 +174,7 @@ fn what_is_synced_is_there_after_each_reopening() {
     let expected = Contents {
         heads: heads(&[4, 5]),
         floors: Heads::default(),
-        marks: [Mark::default(), row(5).0.mark],
+        marks: [LogOffset::default(), row(5).0.offset],
         row_2_is_withdrawn: true,
         rows: (1..=5).map(row).collect(),
     };
@@ -201,7 +201,7 @@ fn trimming_keeps_heads_floors_and_withdrawals_even_with_no_row_left() {
     let expected = Contents {
         heads: heads(&[5, 6]),
         floors: heads(&[5, 6]),
-        marks: [row(6).0.mark; 2],
+        marks: [row(6).0.offset; 2],
         row_2_is_withdrawn: true,
         rows: Vec::new(),
     };

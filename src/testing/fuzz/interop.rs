@@ -49,7 +49,7 @@ fn submits_soundly(intake: &mut Intake) -> bool {
 }
 
 #[test]
-fn fuzz_plain_news() {
+fn fuzz_interop_news() {
     fuzz(&[codec::encode(&(1_u64, news()), 0)], 10_000, |bytes| {
         let Some((number, sample)) = bytes.split_first_chunk() else {
             return false;
@@ -64,7 +64,7 @@ fn fuzz_plain_news() {
 }
 
 #[test]
-fn fuzz_plain_acks() {
+fn fuzz_interop_acks() {
     let ack = Ack {
         writer: WRITER,
         number: 1,
@@ -90,7 +90,7 @@ fn fuzz_plain_acks() {
 }
 
 #[test]
-fn fuzz_plain_requests() {
+fn fuzz_interop_requests() {
     let pull = Pull {
         sink: "desk".to_owned(),
         replica: 1,

@@ -68,10 +68,10 @@ impl World {
 
     pub(super) fn check_trims(&mut self, replica: NodeId, writes: &[Write]) {
         for write in writes {
-            let Write::Trim(mark, _) = write else {
+            let Write::Trim(offset, _) = write else {
                 continue;
             };
-            for content in self.nodes[replica].disk.contents_through(mark.row) {
+            for content in self.nodes[replica].disk.contents_through(offset.row) {
                 self.assert_on_majority(replica, content, "trimmed");
                 self.history.acks.aged_out.insert(content);
             }

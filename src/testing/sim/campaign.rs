@@ -80,7 +80,7 @@ impl Campaign {
                 retention,
             );
         }
-        // A chain, and then perhaps a twin relay or the one that closes a ring.
+        // A chain, and then perhaps a resent copy relay or the one that closes a ring.
         for domain in 1..count {
             world.add(Role::Relay, &[domain - 1, domain]);
         }
@@ -101,9 +101,9 @@ impl Campaign {
         (0..2).for_each(|_| campaign.add_sink());
         if seed % 3 == 1 {
             for &host in &campaign.sources {
-                campaign.world.add_plain_writer(host, rng.bool());
+                campaign.world.add_interop_writer(host, rng.bool());
             }
-            campaign.world.history.allows_late_plain_news = true;
+            campaign.world.history.allows_late_interop_news = true;
         }
         for node in &mut campaign.world.nodes {
             node.skew_ms = rng.i64(-HOUR_MS..HOUR_MS);
@@ -216,7 +216,7 @@ impl Campaign {
         let writers = self.world.plain_writers.len();
         if writers > 0 && is_first && rng.bool() {
             let writer = rng.usize(..writers);
-            self.world.write_plain(writer, item);
+            self.world.write_interop(writer, item);
             return;
         }
         if item.status != Status::Canceled && rng.u8(..if is_first { 3 } else { 2 }) == 0 {

@@ -10,7 +10,7 @@ use crate::protocol::journal::{Heads, Position};
 use crate::protocol::replica::index::{Index, Segment};
 use crate::protocol::replica::log::Log;
 use crate::protocol::replica::storage::{
-    Damage, Label, Mark, Recovered, Shelf, StoryChange, Synced, Write,
+    Corruption, LogOffset, Recovered, RowHeader, Storage, StoryChange, Synced, Write,
 };
 use crate::protocol::story::{Story, Version};
 use crate::protocol::time::WallTime;
@@ -19,8 +19,8 @@ use crate::protocol::time::WallTime;
 const SEGMENT_ITEMS: usize = 100;
 
 #[derive(Clone, Default)]
-pub(crate) struct Platter {
-    pub(super) rows: BTreeMap<u64, (Label, Arc<Batch>)>,
+pub(crate) struct Contents {
+    pub(super) rows: BTreeMap<u64, (RowHeader, Arc<Batch>)>,
     index: BTreeMap<Position, u64>,
     /// By key, each with its change.
     pub(super) stories: BTreeMap<u64, (u64, Arc<Story>)>,
@@ -30,14 +30,14 @@ pub(crate) struct Platter {
     pub(super) lacks_stories: bool,
     pub(super) floors: Heads,
     pub(super) heads: Heads,
-    trimmed: Mark,
-    end: Mark,
+    trimmed: LogOffset,
+    end: LogOffset,
     clock: Option<WallTime>,
 }
 
 #[derive(Default)]
 pub(crate) struct Disk {
-    pub(super) platter: Arc<Mutex<Platter>>,
+    pub(super) contents: Arc<Mutex<Contents>>,
     pub(crate) unsynced: Vec<Write>,
     synced: Synced,
     /// All that was ever synced in this store, and in each that was wiped before it.
@@ -46,26 +46,26 @@ pub(crate) struct Disk {
     pub(super) full: bool,
 }
 
-impl Platter {
+impl Contents {
     fn apply(&mut self, write: &Write) {
         match write {
-            Write::Row(label, batch, _) => {
-                assert_eq!(label.mark.row, self.end.row + 1);
+            Write::Row(header, batch, _) => {
+                assert_eq!(header.offset.row, self.end.row + 1);
                 assert_eq!(batch.first, self.heads.get(batch.journal) + 1);
-                (self.end, self.clock) = (label.mark, Some(label.kept_at));
+                (self.end, self.clock) = (header.offset, Some(header.kept_at));
                 self.lacks_stories |= batch.lost;
                 self.heads.raise(batch.journal, batch.last);
-                self.index.insert(batch.end(), label.mark.row);
+                self.index.insert(batch.end(), header.offset.row);
                 self.rows
-                    .insert(label.mark.row, (*label, Arc::clone(batch)));
+                    .insert(header.offset.row, (*header, Arc::clone(batch)));
             }
-            Write::Trim(mark, floors) => {
-                self.rows.retain(|&row, _| row > mark.row);
-                self.index.retain(|_, &mut row| row > mark.row);
-                self.versions.retain(|&(_, row), _| row > mark.row);
-                self.segments.retain(|&row, _| row > mark.row);
+            Write::Trim(offset, floors) => {
+                self.rows.retain(|&row, _| row > offset.row);
+                self.index.retain(|_, &mut row| row > offset.row);
+                self.versions.retain(|&(_, row), _| row > offset.row);
+                self.segments.retain(|&row, _| row > offset.row);
                 self.floors.merge(floors);
-                self.trimmed = *mark;
+                self.trimmed = *offset;
             }
             Write::Segment(segment) => drop(
                 self.segments
@@ -100,7 +100,7 @@ impl Platter {
         for ((_, row), _) in erased {
             let batch = &mut self.rows.get_mut(row).unwrap().1;
             let sifted = batch.sift(|entry, _| {
-                Ok::<_, Damage>(
+                Ok::<_, Corruption>(
                     match entry.story == key && entry.status != Status::Canceled {
                         true => Sifted::Replaced(Fate::Withdrawn, Vec::new()),
                         false => Sifted::Kept,
@@ -115,9 +115,9 @@ impl Platter {
 impl Disk {
     /// Syncs the first `count` writes.
     pub(crate) fn sync(&mut self, count: usize) -> Synced {
-        let mut platter = self.platter.lock().unwrap();
+        let mut contents = self.contents.lock().unwrap();
         for write in self.unsynced.drain(..count) {
-            platter.apply(&write);
+            contents.apply(&write);
             self.synced.add(&write);
             if let Write::Row(_, batch, _) = write {
                 self.held.extend(
@@ -132,13 +132,13 @@ impl Disk {
     }
 
     pub(super) fn wipe(&mut self) {
-        self.platter = Arc::default();
+        self.contents = Arc::default();
         self.wiped.push(std::mem::take(&mut self.held));
     }
 
     pub(super) fn contents_through(&self, row: u64) -> Vec<Content> {
-        let platter = self.platter.lock().unwrap();
-        let entries = platter
+        let contents = self.contents.lock().unwrap();
+        let entries = contents
             .rows
             .range(..=row)
             .flat_map(|(_, (_, batch))| &batch.entries);
@@ -147,46 +147,46 @@ impl Disk {
 
     pub(crate) fn open(&mut self) -> Log {
         self.synced = Synced::default();
-        let platter = self.platter.lock().unwrap();
+        let contents = self.contents.lock().unwrap();
         let mut recovered = Recovered {
-            heads: platter.heads.clone(),
-            floors: platter.floors.clone(),
-            trimmed: platter.trimmed,
-            end: platter.end,
-            clock: platter.clock,
-            lacks_stories: platter.lacks_stories,
+            heads: contents.heads.clone(),
+            floors: contents.floors.clone(),
+            trimmed: contents.trimmed,
+            end: contents.end,
+            clock: contents.clock,
+            lacks_stories: contents.lacks_stories,
             ..Recovered::default()
         };
-        let (stories, segments) = (&mut recovered.stories, platter.segments.values());
+        let (stories, segments) = (&mut recovered.stories, contents.segments.values());
         let headers = segments.map(|segment| segment.header.clone()).collect();
-        stories.index = Index::new(SEGMENT_ITEMS, headers, platter.trimmed.row);
-        for (&row, (_, batch)) in platter.rows.range(stories.index.base_row() + 1..) {
+        stories.index = Index::new(SEGMENT_ITEMS, headers, contents.trimmed.row);
+        for (&row, (_, batch)) in contents.rows.range(stories.index.base_row() + 1..) {
             stories.index.add_row(row, &batch.entries);
         }
-        for (change, story) in platter.stories.values() {
+        for (change, story) in contents.stories.values() {
             stories.recover(*change, story);
         }
-        Log::new(Box::new(Arc::clone(&self.platter)), recovered)
+        Log::new(Box::new(Arc::clone(&self.contents)), recovered)
     }
 }
 
-impl Shelf for Arc<Mutex<Platter>> {
-    fn find(&self, position: Position) -> Result<Option<Label>, Damage> {
-        let platter = self.lock().unwrap();
-        Ok(platter
+impl Storage for Arc<Mutex<Contents>> {
+    fn find(&self, position: Position) -> Result<Option<RowHeader>, Corruption> {
+        let contents = self.lock().unwrap();
+        Ok(contents
             .index
             .range(position..)
             .next()
-            .map(|(_, row)| platter.rows[row].0))
+            .map(|(_, row)| contents.rows[row].0))
     }
 
-    fn load(&self, row: u64) -> Result<Arc<Batch>, Damage> {
+    fn load(&self, row: u64) -> Result<Arc<Batch>, Corruption> {
         Ok(Arc::clone(&self.lock().unwrap().rows[&row].1))
     }
 
-    fn labels_after(&self, row: u64, limit: usize) -> Result<Vec<Label>, Damage> {
-        let platter = self.lock().unwrap();
-        Ok(platter
+    fn headers_after(&self, row: u64, limit: usize) -> Result<Vec<RowHeader>, Corruption> {
+        let contents = self.lock().unwrap();
+        Ok(contents
             .rows
             .range(row + 1..)
             .take(limit)
@@ -194,7 +194,7 @@ impl Shelf for Arc<Mutex<Platter>> {
             .collect())
     }
 
-    fn story(&self, key: u64) -> Result<Option<Story>, Damage> {
+    fn story(&self, key: u64) -> Result<Option<Story>, Corruption> {
         Ok(self
             .lock()
             .unwrap()
@@ -203,17 +203,17 @@ impl Shelf for Arc<Mutex<Platter>> {
             .map(|(_, story)| Story::clone(story)))
     }
 
-    fn story_after(&self, change: u64) -> Result<Option<(u64, Story)>, Damage> {
-        let platter = self.lock().unwrap();
-        let later = platter.stories.values().filter(|(own, _)| *own > change);
+    fn story_after(&self, change: u64) -> Result<Option<(u64, Story)>, Corruption> {
+        let contents = self.lock().unwrap();
+        let later = contents.stories.values().filter(|(own, _)| *own > change);
         Ok(later
             .min_by_key(|(own, _)| own)
             .map(|(own, story)| (*own, Story::clone(story))))
     }
 
-    fn versions(&self, key: u64, digest: Option<u64>) -> Result<Vec<Version>, Damage> {
-        let platter = self.lock().unwrap();
-        let versions = platter
+    fn versions(&self, key: u64, digest: Option<u64>) -> Result<Vec<Version>, Corruption> {
+        let contents = self.lock().unwrap();
+        let versions = contents
             .versions
             .range((key, 0)..=(key, u64::MAX))
             .map(|(_, version)| *version);
@@ -222,7 +222,7 @@ impl Shelf for Arc<Mutex<Platter>> {
             .collect())
     }
 
-    fn index_block(&self, segment: u64, block: u32) -> Result<Vec<u64>, Damage> {
+    fn index_block(&self, segment: u64, block: u32) -> Result<Vec<u64>, Corruption> {
         Ok(self.lock().unwrap().segments[&segment]
             .block(block)
             .to_vec())

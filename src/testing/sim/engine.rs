@@ -13,9 +13,9 @@ use crate::protocol::message::Message;
 
 use crate::protocol::time::Moment;
 
-pub(super) enum Happening {
+pub(super) enum Scheduled {
     Deliver(Side, Address, Arc<Message>),
-    /// Another replica has acked plain news.
+    /// Another replica has acked interop news.
     Overhear(Ack),
     Wake,
     /// This many writes have reached the disk.
@@ -26,51 +26,51 @@ impl World {
     pub(super) fn run_for(&mut self, span: Duration) {
         let end = self.time + span;
         while let Some(next) = self.agenda.first_entry().filter(|next| next.key().0 <= end) {
-            let ((time, _), (id, run, happening)) = next.remove_entry();
+            let ((time, _), (id, run, scheduled)) = next.remove_entry();
             self.time = time;
-            self.happen(id, run, happening);
+            self.happen(id, run, scheduled);
         }
         self.time = end;
     }
 
-    pub(super) fn schedule(&mut self, at: Moment, id: NodeId, happening: Happening) {
+    pub(super) fn schedule(&mut self, at: Moment, id: NodeId, scheduled: Scheduled) {
         self.scheduled += 1;
         self.agenda
-            .insert((at, self.scheduled), (id, self.nodes[id].run, happening));
+            .insert((at, self.scheduled), (id, self.nodes[id].run, scheduled));
     }
 
     pub(super) fn wake(&mut self, id: NodeId, at: Moment) {
         if self.nodes[id].wake_at.is_none_or(|planned| at < planned) {
             self.nodes[id].wake_at = Some(at);
-            self.schedule(at, id, Happening::Wake);
+            self.schedule(at, id, Scheduled::Wake);
         }
     }
 
-    fn happen(&mut self, id: NodeId, run: u64, happening: Happening) {
+    fn happen(&mut self, id: NodeId, run: u64, scheduled: Scheduled) {
         let (time, node) = (self.time, &mut self.nodes[id]);
         // A replica keeps its address, and so gets what was sent to its last run.
         let inherits = matches!(
-            (&node.role, &happening),
-            (Role::Replica(_), Happening::Deliver(..))
+            (&node.role, &scheduled),
+            (Role::Replica(_), Scheduled::Deliver(..))
         );
         if node.running.is_none() || (node.run != run && !inherits) {
             return;
         }
         if time < node.paused_until {
             let until = node.paused_until;
-            return self.schedule(until, id, happening);
+            return self.schedule(until, id, scheduled);
         }
         let now = node.now(time);
-        match (happening, &mut node.running) {
-            (Happening::Wake, _) if node.wake_at.take_if(|at| *at <= time).is_none() => return,
-            (Happening::Deliver(side, from, message), _) => {
+        match (scheduled, &mut node.running) {
+            (Scheduled::Wake, _) if node.wake_at.take_if(|at| *at <= time).is_none() => return,
+            (Scheduled::Deliver(side, from, message), _) => {
                 if let Message::Beacon(beacon) = &*message {
                     self.history.acks.heard(id, beacon);
                 }
                 node.machine().unwrap().handle(now, side, from, &message);
             }
-            (Happening::Overhear(ack), _) => node.gateway.intake.overhear(now, ack),
-            (Happening::Synced(count), Some(Running::Replica(replica))) => {
+            (Scheduled::Overhear(ack), _) => node.interop.intake.overhear(now, ack),
+            (Scheduled::Synced(count), Some(Running::Replica(replica))) => {
                 node.syncing = false;
                 match node.disk.full {
                     true => replica.write_failed("the disk is full".into()),
@@ -127,7 +127,7 @@ impl World {
         if unsynced > 0 && !std::mem::replace(&mut node.syncing, true) {
             let slow = node.disk.full || self.rng.f64() < self.network.straggling;
             let took = ms(self.rng.u64(1..if slow { 300 } else { 8 }));
-            self.schedule(self.time + took, id, Happening::Synced(unsynced));
+            self.schedule(self.time + took, id, Scheduled::Synced(unsynced));
         }
         self.check_trims(id, &writes);
 
@@ -179,9 +179,9 @@ impl World {
             if matches!(*message, Message::Orphaned(_)) {
                 self.history.orphaned.insert(to);
             }
-            let platter = &self.nodes[from].disk.platter;
+            let contents = &self.nodes[from].disk.contents;
             self.history.sent(to, &message, |start| {
-                platter.lock().unwrap().heads.covers(start)
+                contents.lock().unwrap().heads.covers(start)
             });
             let passes = self.passes(from, to)
                 && self.tap.as_mut().is_none_or(|tap| tap(from, to, &message));
@@ -191,7 +191,7 @@ impl World {
                 self.schedule(
                     self.time + delay,
                     to,
-                    Happening::Deliver(side, address, Arc::clone(&message)),
+                    Scheduled::Deliver(side, address, Arc::clone(&message)),
                 );
             }
         }

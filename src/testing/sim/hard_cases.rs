@@ -24,8 +24,8 @@ fn headlines(world: &World, sink: NodeId) -> Vec<&str> {
 }
 
 fn items_on_disk(world: &World, replica: NodeId) -> u64 {
-    let platter = world.nodes[replica].disk.platter.lock().unwrap();
-    platter.floors.lacks(&platter.heads)
+    let contents = world.nodes[replica].disk.contents.lock().unwrap();
+    contents.floors.lacks(&contents.heads)
 }
 
 /// Has replica 3 store the item alone and die, with no ack.
@@ -147,7 +147,7 @@ fn after_names_a_position_below_the_floor() {
 }
 
 #[test]
-fn a_dead_author_returns_with_a_twin() {
+fn a_dead_author_returns_with_a_resent_copy() {
     let (mut world, replicas, source) = warmed_up(4, KEEP_ALL);
     let sink = world.listen(&[0], Start::Now);
     let ticket = strand(&mut world, source, Item::new("twin"));
@@ -409,10 +409,10 @@ fn a_replica_restored_from_an_old_backup_rejoins() {
     let sink = world.listen(&[0], Start::Now);
     world.publish_and_wait(source, Item::new("before the backup"));
     world.run_for(ms(100));
-    let backup = world.nodes[third].disk.platter.lock().unwrap().clone();
+    let backup = world.nodes[third].disk.contents.lock().unwrap().clone();
     world.publish_and_wait(source, Item::new("after it"));
     world.stop(third);
-    *world.nodes[third].disk.platter.lock().unwrap() = backup;
+    *world.nodes[third].disk.contents.lock().unwrap() = backup;
     world.start(third);
     world.publish_and_wait(source, Item::new("after the restore"));
     world.finish();

@@ -25,7 +25,7 @@ const MAX_INBOX_BYTES: usize = 12 << 20;
 pub(super) enum Origin {
     /// With which run of it.
     Source(NodeId, u64),
-    Plain(WriterId),
+    Interop(WriterId),
 }
 
 pub(super) struct Published {
@@ -93,12 +93,12 @@ pub(super) struct History {
     /// The sources that had to open a new session.
     pub(super) orphaned: BTreeSet<NodeId>,
     pub(super) written: BTreeMap<Position, Written>,
-    /// Where each content lies. In more than one place, it has twins or was reissued.
+    /// Where each content lies. In more than one place, it has resent copies or was reissued.
     pub(super) copies: BTreeMap<Content, BTreeSet<Position>>,
     pub(super) acks: Acks,
     pub(super) clocks: Clocks,
-    /// A replica may miss a plain item, and another then supplies it late.
-    pub(super) allows_late_plain_news: bool,
+    /// A replica may miss an interop item, and another then supplies it late.
+    pub(super) allows_late_interop_news: bool,
 }
 
 impl Reader {
@@ -329,7 +329,7 @@ impl History {
         );
         let before = reader.latest.get(&order).copied();
         // Its first copy fell into a gap or before the start, next to a number that the cursor keeps open.
-        let is_twin_of_missed = || {
+        let is_copy_of_missed = || {
             let copies = self.copies[&published.content].iter();
             copies.filter(|&&copy| read.holds(copy)).count() > 1
                 && (reader.excused().0 > 0 || reader.owed_from > Some(ticket))
@@ -337,10 +337,10 @@ impl History {
         assert!(
             !is_ordered
                 || before < Some(ticket)
-                || is_twin_of_missed()
-                || self.has_unlike_twins(published.content)
+                || is_copy_of_missed()
+                || self.has_unlike_copies(published.content)
                 || matches!(published.source, Origin::Source(id, _) if self.orphaned.contains(&id))
-                || self.allows_late_plain_news && matches!(published.source, Origin::Plain(_))
+                || self.allows_late_interop_news && matches!(published.source, Origin::Interop(_))
                 || self.was_left_out(position),
             "promise 3: sink {sink} got {headline} after {}{}",
             self.published[before.unwrap()].item.headline,

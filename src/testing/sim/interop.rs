@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::engine::Happening;
+use super::engine::Scheduled;
 use super::history::Origin;
 use super::node::{NodeId, Running};
 use super::world::World;
@@ -23,7 +23,7 @@ const INTAKE: Address = Address(u64::MAX);
 pub(super) type WriterId = usize;
 
 /// It knows of no replica, and never writes an item twice.
-pub(super) struct PlainWriter {
+pub(super) struct InteropWriter {
     /// The node whose cuts it shares.
     host: NodeId,
     is_reliable: bool,
@@ -38,15 +38,15 @@ struct Sample {
     due: Moment,
 }
 
-/// What a replica's process holds for plain writers, and loses when it dies.
+/// What a replica's process holds for interop writers, and loses when it dies.
 #[derive(Default)]
-pub(super) struct Gateway {
+pub(super) struct InteropService {
     pub(super) intake: Intake,
     /// DDS delivers a writer's samples in order, and repairs those of a reliable one.
     on_their_way: VecDeque<Sample>,
 }
 
-impl Gateway {
+impl InteropService {
     pub(super) fn is_idle(&self) -> bool {
         self.intake.is_idle() && self.on_their_way.is_empty()
     }
@@ -57,8 +57,8 @@ fn guid(writer: WriterId) -> Guid {
 }
 
 impl World {
-    pub(super) fn add_plain_writer(&mut self, host: NodeId, is_reliable: bool) -> WriterId {
-        self.plain_writers.push(PlainWriter {
+    pub(super) fn add_interop_writer(&mut self, host: NodeId, is_reliable: bool) -> WriterId {
+        self.plain_writers.push(InteropWriter {
             host,
             is_reliable,
             tickets: Vec::new(),
@@ -67,17 +67,17 @@ impl World {
     }
 
     /// Like `publish`. It reaches only the replicas that run now.
-    pub(super) fn write_plain(&mut self, writer: WriterId, mut item: Item) -> usize {
+    pub(super) fn write_interop(&mut self, writer: WriterId, mut item: Item) -> usize {
         if item.id.is_empty() {
             item.id.clone_from(&item.headline);
         }
-        let PlainWriter {
+        let InteropWriter {
             host, is_reliable, ..
         } = self.plain_writers[writer];
         let record = Record::new(item.clone(), self.nodes[host].now(self.time).wall);
         let ticket = self
             .history
-            .published(Origin::Plain(writer), item.clone(), &record);
+            .published(Origin::Interop(writer), item.clone(), &record);
         let tickets = &mut self.plain_writers[writer].tickets;
         tickets.push(ticket);
         let number = tickets.len() as u64;
@@ -87,7 +87,7 @@ impl World {
                 let delay = self.rng.u64(self.network.delay_micros.clone());
                 let due = self.time + Duration::from_micros(delay);
                 let news = item.clone().into();
-                self.nodes[replica].gateway.on_their_way.push_back(Sample {
+                self.nodes[replica].interop.on_their_way.push_back(Sample {
                     writer,
                     number,
                     news,
@@ -106,17 +106,17 @@ impl World {
         let Some(Running::Replica(replica)) = &mut node.running else {
             return;
         };
-        let gateway = &mut node.gateway;
+        let interop = &mut node.interop;
         let has_arrived = |sample: &mut Sample| {
             let host = self.plain_writers[sample.writer].host;
             sample.due <= self.time && !self.network.cuts.contains(&(host, id))
         };
-        while let Some(sample) = gateway.on_their_way.pop_front_if(has_arrived) {
+        while let Some(sample) = interop.on_their_way.pop_front_if(has_arrived) {
             let writer = guid(sample.writer);
-            (gateway.intake).hear(now, writer, sample.number, Ok(sample.news));
+            (interop.intake).hear(now, writer, sample.number, Ok(sample.news));
         }
-        gateway.intake.advance(now, &replica.beacon);
-        for submit in gateway.intake.submits.drain(..) {
+        interop.intake.advance(now, &replica.beacon);
+        for submit in interop.intake.submits.drain(..) {
             self.history.acks.submitted(&submit);
             replica.handle(now, 0, INTAKE, &Message::Submit(submit));
         }
@@ -128,24 +128,24 @@ impl World {
             if let (Channel::Direct(INTAKE), Action::Send(answer)) =
                 (effect.channel, &effect.action)
             {
-                self.nodes[id].gateway.intake.handle(answer);
+                self.nodes[id].interop.intake.handle(answer);
                 self.wake(id, self.time);
             }
         }
         let peers = self.domains.get(self.nodes[id].domains[0]).cloned();
-        for ack in std::mem::take(&mut self.nodes[id].gateway.intake.acks) {
-            self.settle_plain(&ack);
+        for ack in std::mem::take(&mut self.nodes[id].interop.intake.acks) {
+            self.settle_interop(&ack);
             for &peer in peers.iter().flatten().filter(|&&peer| peer != id) {
                 if self.passes(id, peer) {
                     let at = self.time + self.delay();
-                    self.schedule(at, peer, Happening::Overhear(ack.clone()));
+                    self.schedule(at, peer, Scheduled::Overhear(ack.clone()));
                 }
             }
         }
     }
 
     /// Acks may repeat, and one that says "unknown" promises nothing.
-    fn settle_plain(&mut self, ack: &Ack) {
+    fn settle_interop(&mut self, ack: &Ack) {
         let writer = &self.plain_writers[u128::from_be_bytes(ack.writer) as usize];
         let ticket = writer.tickets[ack.number as usize - 1];
         let outcome = match ack.outcome {

@@ -29,7 +29,7 @@ impl Stage {
         let host = world.add_source(0);
         Self {
             replicas: world.domains[0].clone().try_into().unwrap(),
-            writer: world.add_plain_writer(host, is_reliable),
+            writer: world.add_interop_writer(host, is_reliable),
             world,
             host,
             sinks,
@@ -38,7 +38,7 @@ impl Stage {
 
     fn write(&mut self, numbers: Range<usize>) {
         for number in numbers {
-            (self.world).write_plain(self.writer, Item::new(number.to_string()));
+            (self.world).write_interop(self.writer, Item::new(number.to_string()));
             self.world.run_for(ms(10));
         }
     }
@@ -53,7 +53,7 @@ impl Stage {
 }
 
 #[test]
-fn a_plain_writer_meets_two_coordinators() {
+fn an_interop_writer_meets_two_coordinators() {
     let mut stage = Stage::new(true);
     let [first, second, old] = stage.replicas;
     stage.write(0..50);
@@ -69,7 +69,7 @@ fn a_plain_writer_meets_two_coordinators() {
 }
 
 #[test]
-fn a_plain_writer_meets_no_coordinator() {
+fn an_interop_writer_meets_no_coordinator() {
     let mut stage = Stage::new(true);
     stage.write(0..50);
     stage.world.stop(stage.replicas[2]);
@@ -80,10 +80,10 @@ fn a_plain_writer_meets_no_coordinator() {
 }
 
 #[test]
-fn a_plain_item_that_one_replica_stored_and_the_next_never_heard_is_no_twin() {
+fn an_interop_item_that_one_replica_stored_and_the_next_never_heard_is_no_resent_copy() {
     let mut stage = Stage::new(false);
     let [first, second, old] = stage.replicas;
-    stage.world.history.allows_late_plain_news = true;
+    stage.world.history.allows_late_interop_news = true;
     stage.write(0..5);
     // Only the coordinator hears the next item, and it can tell no one.
     let cuts = &mut stage.world.network.cuts;

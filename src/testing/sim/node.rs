@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::disk::Disk;
-use super::interop::Gateway;
+use super::interop::InteropService;
 use crate::protocol::address::{Address, Channel};
 use crate::protocol::machine::{Machine, Side};
 use crate::protocol::relay::Relay;
@@ -44,7 +44,7 @@ pub(super) struct Node {
     /// For a replica: it does not belong in its domain, and may halt.
     pub(super) stray: bool,
     pub(super) running: Option<Running>,
-    pub(super) gateway: Gateway,
+    pub(super) interop: InteropService,
     /// Counts starts, so that what was meant for an earlier run is dropped.
     pub(super) run: u64,
     pub(super) address: Address,
@@ -64,7 +64,7 @@ impl Node {
             reads: true,
             stray: false,
             running: None,
-            gateway: Gateway::default(),
+            interop: InteropService::default(),
             run: 0,
             address: Address(0),
             listening: BTreeSet::new(),
@@ -86,7 +86,7 @@ impl Node {
         self.address = Address(rng.u64(1 << 32..));
         (self.paused_until, self.wake_at, self.syncing) = (steady, None, false);
         self.listening.clear();
-        self.gateway = Gateway::default();
+        self.interop = InteropService::default();
         self.running = Some(match &self.role {
             Role::Replica(config) => {
                 self.address = Address::replica(config.id);

@@ -186,7 +186,7 @@ impl History {
     }
 
     /// Its source sent it to two replicas. They numbered it differently, or only one found it under embargo.
-    pub(super) fn has_unlike_twins(&self, content: Content) -> bool {
+    pub(super) fn has_unlike_copies(&self, content: Content) -> bool {
         let copies = self.copies[&content]
             .iter()
             .map(|at| self.written[at])
@@ -212,7 +212,7 @@ impl History {
         });
         is_misnumbered
             || (self.readers[&sink].has_restarted
-                && self.has_unlike_twins(self.published[ticket].content))
+                && self.has_unlike_copies(self.published[ticket].content))
             || !self.has_one_source(story)
             || (self.readers[&sink].takes_embargoed && self.may_be_embargoed(ticket))
     }

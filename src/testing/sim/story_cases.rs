@@ -53,14 +53,14 @@ fn last_of(world: &World, sink: NodeId) -> (&str, u32) {
 
 #[test]
 fn an_urgent_correction_waits_for_its_story() {
-    for is_plain in [false, true] {
+    for is_interop in [false, true] {
         let mut world = World::new(1);
         world.add_three();
         let (sink, source) = (world.listen(&[0], Start::Now), world.add_source(0));
-        let writer = world.add_plain_writer(source, true);
+        let writer = world.add_interop_writer(source, true);
         for item in [story("at 9"), story("at 10").with_priority(Priority::Gold)] {
-            match is_plain {
-                true => world.write_plain(writer, item),
+            match is_interop {
+                true => world.write_interop(writer, item),
                 false => world.publish(source, item),
             };
         }

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use std::time::Duration;
 
-use super::engine::Happening;
+use super::engine::Scheduled;
 use super::history::{History, Origin};
-use super::interop::PlainWriter;
+use super::interop::InteropWriter;
 use super::ms;
 use super::node::{DomainId, Node, NodeId, Role, Running};
 use crate::item::{Item, Status};
@@ -29,7 +29,7 @@ pub(super) const KEEP_ALL: Retention = Retention {
     bytes: u64::MAX,
 };
 /// A wait that lasts longer has failed.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Network {
     pub(super) loss: f64,
@@ -50,13 +50,13 @@ pub(super) struct World {
     pub(super) nodes: Vec<Node>,
     /// The replicas of each domain, in the order of their ids.
     pub(super) domains: Vec<Vec<NodeId>>,
-    pub(super) plain_writers: Vec<PlainWriter>,
+    pub(super) plain_writers: Vec<InteropWriter>,
     pub(super) network: Network,
     pub(super) tap: Option<Tap>,
     pub(super) history: History,
     /// Messages sent so far that hold news.
     pub(super) news_sent: u64,
-    pub(super) agenda: BTreeMap<(Moment, u64), (NodeId, u64, Happening)>,
+    pub(super) agenda: BTreeMap<(Moment, u64), (NodeId, u64, Scheduled)>,
     pub(super) scheduled: u64,
 }
 
@@ -252,7 +252,7 @@ impl World {
     pub(super) fn run_until(&mut self, what: &str, done: impl Fn(&Self) -> bool) {
         let start = self.time;
         while !done(self) {
-            assert!(self.time - start < PATIENCE, "waited in vain for {what}");
+            assert!(self.time - start < TIMEOUT, "waited in vain for {what}");
             self.run_for(ms(5));
         }
     }
@@ -270,7 +270,7 @@ impl World {
         }
         let start = self.time;
         while let Some(unrest) = self.unrest() {
-            assert!(self.time - start < PATIENCE, "no recovery: {unrest}");
+            assert!(self.time - start < TIMEOUT, "no recovery: {unrest}");
             self.run_for(ms(100));
         }
         self.run_for(ms(50));
@@ -281,9 +281,9 @@ impl World {
 
     fn check_erasure(&self) {
         for &replica in self.domains.iter().flatten() {
-            let platter = self.nodes[replica].disk.platter.lock().unwrap();
-            for entry in platter.rows.values().flat_map(|(_, batch)| &batch.entries) {
-                let is_killed = platter
+            let contents = self.nodes[replica].disk.contents.lock().unwrap();
+            for entry in contents.rows.values().flat_map(|(_, batch)| &batch.entries) {
+                let is_killed = contents
                     .stories
                     .get(&entry.story)
                     .is_some_and(|(_, story)| story.is_canceled());
@@ -298,7 +298,7 @@ impl World {
     fn heads_of(&self, replica: NodeId) -> Heads {
         self.nodes[replica]
             .disk
-            .platter
+            .contents
             .lock()
             .unwrap()
             .heads
@@ -315,14 +315,14 @@ impl World {
 
     /// It has yet to copy stories from its peers, or to publish one again.
     fn owes_stories(&self, replica: NodeId) -> bool {
-        let (node, platter) = (
+        let (node, contents) = (
             &self.nodes[replica],
-            self.nodes[replica].disk.platter.lock().unwrap(),
+            self.nodes[replica].disk.contents.lock().unwrap(),
         );
         let is_due = |story: &Story| {
             !story.record.is_empty() && story.due() <= Some(node.now(self.time).wall)
         };
-        platter.lacks_stories || platter.stories.values().any(|(_, story)| is_due(story))
+        contents.lacks_stories || contents.stories.values().any(|(_, story)| is_due(story))
     }
 
     fn unrest(&self) -> Option<String> {
@@ -340,7 +340,7 @@ impl World {
                     "lacks items"
                 }
                 Running::Replica(_) if self.owes_stories(id) => "has stories that are due",
-                Running::Replica(_) if !node.gateway.is_idle() => "holds plain news",
+                Running::Replica(_) if !node.interop.is_idle() => "holds interop news",
                 Running::Replica(_) if self.coordinator(node.domains[0]).is_none() => {
                     "has no agreed coordinator"
                 }

@@ -1,4 +1,4 @@
-//! Moves messages between a hub's ports and one participant.
+//! Moves messages between a transport's ports and one participant.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -10,9 +10,9 @@ use bytes::Bytes;
 use super::framing::framer::{Framer, Received, Room};
 use super::framing::pace::Pacer;
 use super::participant::{Participant, Peer, Reader};
-use super::recovery::peer_tracker::Reunions;
+use super::recovery::peer_tracker::PeerTracker;
 use super::recovery::supervisor::{ANSWER_TIMEOUT, Health, Supervisor};
-use super::topic::{Topic, hub_address};
+use super::topic::{Topic, transport_address};
 use super::transport::Shared;
 use super::writers::Writers;
 use crate::protocol::address::Channel;
@@ -23,33 +23,33 @@ use crate::transport::mailbox::Packet;
 const SAMPLES_PER_TURN: usize = 128;
 /// Time for the last samples to be sent and read before readers learn that their writer is gone.
 const LINGER: Duration = Duration::from_millis(30);
-const ACKNOWLEDGMENT_PATIENCE: Duration = Duration::from_millis(250);
+const ACKNOWLEDGMENT_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Dropping this blocks.
-pub(super) struct Session {
+pub(super) struct Endpoints {
     shared: Arc<Shared>,
     readers: HashMap<Topic, Reader>,
     writers: Writers,
     framer: Framer,
-    reunions: Reunions,
-    /// The first and the latest message to a replica since one last wrote to this hub.
+    peer_tracker: PeerTracker,
+    /// The first and the latest message to a replica since one last wrote to this transport.
     unanswered: Option<(Instant, Instant)>,
     /// Last, because endpoints must be dropped before their participant.
     pub(super) participant: Participant,
 }
 
-impl Session {
+impl Endpoints {
     pub(super) fn new(shared: Arc<Shared>, participant: Participant) -> Self {
         let medium = participant.medium;
         let pacer = Pacer::new(medium, Instant::now());
-        // Receivers may still hold chunks from this hub's last session.
+        // Receivers may still hold chunks from this transport's last session.
         let next_number = fastrand::u64(..1 << 62);
         Self {
             framer: Framer::new(shared.id, medium.chunk_bytes, pacer, next_number),
             shared,
             readers: HashMap::new(),
             writers: Writers::default(),
-            reunions: Reunions::default(),
+            peer_tracker: PeerTracker::default(),
             unanswered: None,
             participant,
         }
@@ -57,9 +57,9 @@ impl Session {
 
     /// Makes the endpoints match what the ports want.
     pub(super) fn rewire(&mut self, prepared: &HashSet<Topic>, now: Instant) {
-        let mut wanted = self.shared.switchboard().topics();
+        let mut wanted = self.shared.port_table().topics();
         // NACKs and repairs come here.
-        wanted.insert(Topic::inbox(hub_address(self.shared.id)));
+        wanted.insert(Topic::inbox(transport_address(self.shared.id)));
         self.readers.retain(|topic, _| wanted.remove(topic));
         for topic in wanted {
             match self.participant.reader(topic) {
@@ -90,8 +90,8 @@ impl Session {
     pub(super) fn turn(&mut self, supervisor: &mut Supervisor, now: Instant) -> Option<Instant> {
         if let Some(readers) = self.participant.poll_readers() {
             self.shared.discovered.notify_one();
-            let hubs = readers.values().flatten().copied().map(Peer::of).collect();
-            self.reunions.update(hubs, now);
+            let transports = readers.values().flatten().copied().map(Peer::of).collect();
+            self.peer_tracker.update(transports, now);
             let own = self.participant.guarded.own;
             if self.writers.update(own, readers, now) {
                 supervisor.handle_replica_discovered(now);
@@ -123,19 +123,19 @@ impl Session {
         Health {
             is_broken,
             hosts_replica,
-            reads_beacons: self.shared.switchboard().is_heard(Channel::Beacons),
+            reads_beacons: self.shared.port_table().is_heard(Channel::Beacons),
             // The probe binds ports that a starting participant may want, so clients skip it.
             is_lower_id_free: hosts_replica && self.participant.could_leave_obscurity(),
             unanswered_for: (self.unanswered)
                 .map_or(Duration::ZERO, |(first, latest)| latest - first),
-            peers: self.reunions.present(),
-            departures: self.reunions.departures(),
-            peer_returned_at: self.reunions.unsettled_since(),
+            peers: self.peer_tracker.present(),
+            departures: self.peer_tracker.departures(),
+            peer_returned_at: self.peer_tracker.unsettled_since(),
         }
     }
 
-    /// Whether discovery has found another hub. Each reads an inbox.
-    pub(super) fn has_company(&self) -> bool {
+    /// Whether discovery has found another transport. Each reads an inbox.
+    pub(super) fn has_peers(&self) -> bool {
         self.writers.inboxes().next().is_some()
     }
 
@@ -154,11 +154,11 @@ impl Session {
     /// Blocks while the last samples reach their readers.
     pub(super) fn finish(self) {
         self.writers
-            .await_acknowledgments(Instant::now() + ACKNOWLEDGMENT_PATIENCE);
+            .await_acknowledgments(Instant::now() + ACKNOWLEDGMENT_TIMEOUT);
         std::thread::sleep(LINGER);
     }
 
-    /// Says whether another hub was heard.
+    /// Says whether another transport was heard.
     fn receive(&mut self, now: Instant) -> bool {
         let mut samples = Vec::new();
         let mut topics = Vec::new();
@@ -182,7 +182,7 @@ impl Session {
         self.shared
             .bytes_received
             .fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        let wanted = |channel| self.shared.switchboard().is_heard(channel);
+        let wanted = |channel| self.shared.port_table().is_heard(channel);
         self.framer.handle_sample(topic, bytes, wanted, now);
         let mut heard = false;
         while let Some(received) = self.framer.poll_received() {
@@ -192,7 +192,7 @@ impl Session {
                     heard = true;
                 }
                 Received::Answer => self.unanswered = None,
-                Received::Packet(packet) => _ = self.shared.switchboard().deliver(&packet, None),
+                Received::Packet(packet) => _ = self.shared.port_table().deliver(&packet, None),
                 Received::Undecodable => self.count_undecodable(),
             }
         }

@@ -1,4 +1,4 @@
-//! The task behind a hub: it drives a session, and replaces it when the supervisor says so.
+//! The task behind a transport: it drives a session, and replaces it when the supervisor says so.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
@@ -16,7 +16,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::DdsError;
-use super::endpoints::Session;
+use super::endpoints::Endpoints;
 use super::interface::{self, Attachment, Interface};
 use super::participant::Participant;
 use super::recovery::guarded::{Guarded, STUCK_AFTER};
@@ -26,14 +26,14 @@ use super::transport::Shared;
 
 const INTERFACE_PERIOD: Duration = Duration::from_millis(100);
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
-const FLUSH_PATIENCE: Duration = Duration::from_millis(300);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(300);
 
-pub(super) struct Pump {
+pub(super) struct EventLoop {
     shared: Arc<Shared>,
     interfaces: Vec<Interface>,
     attachments: Vec<Attachment>,
     /// `None` while no interface is up, or joining fails.
-    session: Option<Session>,
+    session: Option<Endpoints>,
     announce: watch::Sender<Option<Guarded>>,
     prepared: HashSet<Topic>,
     supervisor: Supervisor,
@@ -43,7 +43,7 @@ pub(super) struct Pump {
     give_up_flushing_at: Option<Instant>,
 }
 
-/// Where a hub's event loop runs. A call into rustdds that is stuck blocks that thread for seconds.
+/// Where a transport's event loop runs. A call into rustdds that is stuck blocks that thread for seconds.
 #[derive(Clone, Copy)]
 pub(super) enum Placement {
     OwnThread,
@@ -55,7 +55,7 @@ enum Exit {
     Close,
 }
 
-impl Pump {
+impl EventLoop {
     pub(super) fn new(
         shared: Arc<Shared>,
         interfaces: Vec<Interface>,
@@ -76,7 +76,7 @@ impl Pump {
         })
     }
 
-    /// Returns after the first join. The event loop then runs until the hub closes.
+    /// Returns after the first join. The event loop then runs until the transport closes.
     pub(super) async fn spawn(mut self, placement: Placement) -> Result<(), DdsError> {
         match placement {
             Placement::OwnThread => self.spawn_thread().await,
@@ -132,7 +132,7 @@ impl Pump {
             }
             spawn_blocking(crate::sys::heap::trim);
         }
-        self.leave(Session::finish).await;
+        self.leave(Endpoints::finish).await;
     }
 
     async fn join(&mut self) -> Result<(), DdsError> {
@@ -142,7 +142,7 @@ impl Pump {
         let (domain, attachments, waker) = (
             self.shared.domain,
             self.attachments.clone(),
-            self.shared.pump.clone(),
+            self.shared.event_loop.clone(),
         );
         let failed = |reason: String| DdsError::Join { domain, reason };
         let security = self.shared.security.clone();
@@ -161,14 +161,14 @@ impl Pump {
             .handle_joined(participant.is_obscure, Instant::now());
         self.announce
             .send_replace(Some(participant.guarded.clone()));
-        self.session = Some(Session::new(self.shared.clone(), participant));
+        self.session = Some(Endpoints::new(self.shared.clone(), participant));
         self.shared
-            .switchboard_changed
+            .port_table_changed
             .store(true, Ordering::Release);
         Ok(())
     }
 
-    async fn leave(&mut self, end: fn(Session)) {
+    async fn leave(&mut self, end: fn(Endpoints)) {
         let is_stuck = (self.session.as_ref()).is_some_and(|s| s.participant.guarded.is_stuck());
         let ended = self.begin_leaving(end);
         if !is_stuck && timeout(STUCK_AFTER, ended).await.is_err() {
@@ -177,7 +177,7 @@ impl Pump {
     }
 
     /// On a thread that can be abandoned. The channel closes when that is done.
-    fn begin_leaving(&mut self, end: fn(Session)) -> oneshot::Receiver<Infallible> {
+    fn begin_leaving(&mut self, end: fn(Endpoints)) -> oneshot::Receiver<Infallible> {
         self.announce.send_replace(None);
         let (done, ended) = oneshot::channel();
         if let Some(session) = self.session.take() {
@@ -192,11 +192,11 @@ impl Pump {
         ended
     }
 
-    /// Takes one turn per poll, so that a busy hub shares its thread.
+    /// Takes one turn per poll, so that a busy transport shares its thread.
     async fn drive(&mut self) -> Exit {
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         poll_fn(|cx| {
-            self.shared.pump.register(cx.waker());
+            self.shared.event_loop.register(cx.waker());
             let deadline = match self.turn(Instant::now()) {
                 ControlFlow::Break(exit) => return Poll::Ready(exit),
                 ControlFlow::Continue(deadline) => deadline.into(),
@@ -214,13 +214,13 @@ impl Pump {
 
     fn turn(&mut self, now: Instant) -> ControlFlow<Exit, Instant> {
         if self.shared.closing.load(Ordering::Acquire) {
-            self.give_up_flushing_at.get_or_insert(now + FLUSH_PATIENCE);
+            self.give_up_flushing_at.get_or_insert(now + FLUSH_TIMEOUT);
         } else if self.supervise(now).is_break() {
             return ControlFlow::Break(Exit::Rebuild);
         }
         let work_at = self.work(now);
         let upkeep_at = match self.give_up_flushing_at {
-            Some(at) if at <= now || self.session.as_ref().is_none_or(Session::is_flushed) => {
+            Some(at) if at <= now || self.session.as_ref().is_none_or(Endpoints::is_flushed) => {
                 return ControlFlow::Break(Exit::Close);
             }
             Some(at) => at,
@@ -237,13 +237,9 @@ impl Pump {
             while self.shared.outbox().pop().is_some() {}
             return None;
         };
-        if self
-            .shared
-            .switchboard_changed
-            .swap(false, Ordering::AcqRel)
-        {
+        if self.shared.port_table_changed.swap(false, Ordering::AcqRel) {
             self.prepared
-                .extend(self.shared.switchboard().to_prepare.drain());
+                .extend(self.shared.port_table().to_prepare.drain());
             session.rewire(&self.prepared, now);
         }
         session.turn(&mut self.supervisor, now)
@@ -291,12 +287,12 @@ impl Pump {
             PeriodicCheck {
                 clocks: read_clocks(),
                 has_addresses: !self.attachments.is_empty(),
-                health: self.session.as_ref().map(Session::health),
+                health: self.session.as_ref().map(Endpoints::health),
             }
         });
         Observations {
             addresses_changed,
-            has_peers: self.session.as_ref().is_some_and(Session::has_company),
+            has_peers: self.session.as_ref().is_some_and(Endpoints::has_peers),
             periodic,
         }
     }
@@ -310,7 +306,7 @@ fn read_clocks() -> Clocks {
     }
 }
 
-impl Drop for Pump {
+impl Drop for EventLoop {
     /// A session is left only if the runtime stops first, whose thread must not wait for it.
     fn drop(&mut self) {
         self.begin_leaving(drop);

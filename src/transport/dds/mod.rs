@@ -24,4 +24,4 @@ pub(crate) use error::DdsError;
 pub(crate) use framing::frame::sample_frame;
 pub(crate) use interface::Interface;
 pub(crate) use security::Security;
-pub(crate) use transport::{Hub, Port};
+pub(crate) use transport::{DdsTransport, Port};

@@ -23,7 +23,7 @@ use super::framing::frame::TYPE_NAME;
 use super::framing::pace::Medium;
 use super::interface::Attachment;
 use super::recovery::guarded::Guarded;
-use super::recovery::liveness_probe::Pulse;
+use super::recovery::liveness_probe::LivenessProbe;
 use super::recovery::self_unmatch;
 use super::repeater::Repeater;
 use super::security::Security;
@@ -57,7 +57,7 @@ impl Peer {
 /// Creating and dropping one blocks, since it starts and joins threads. Even the getters of
 /// rustdds's participant take its lock, so that is reached only through `guarded`.
 pub(crate) struct Participant {
-    pulse: Pulse,
+    probe: LivenessProbe,
     publisher: Publisher,
     subscriber: Subscriber,
     guid: GUID,
@@ -67,13 +67,13 @@ pub(crate) struct Participant {
     pub(crate) medium: Medium,
     /// Whether newcomers' announcements pass this participant by.
     pub(crate) is_obscure: bool,
-    /// Whether it needs a `farewell`, which DDS Security would not accept.
+    /// Whether it needs `self_unmatch`, which DDS Security would not accept.
     is_deaf_to_itself: bool,
-    /// Since the last farewell, or the start.
+    /// Since the last `self_unmatch`, or the start.
     has_new_reliable_endpoints: AtomicBool,
     farewells: AtomicU32,
     discovery: Arc<Bell>,
-    pump: Arc<AtomicWaker>,
+    event_loop: Arc<AtomicWaker>,
     /// Last, to repeat the participant's farewell.
     _repeater: Repeater,
 }
@@ -83,7 +83,7 @@ impl Participant {
         domain: u16,
         attachments: &[Attachment],
         security: Option<&Security>,
-        pump: Arc<AtomicWaker>,
+        event_loop: Arc<AtomicWaker>,
     ) -> CreateResult<Self> {
         let ips = || attachments.iter().map(|attachment| attachment.ip);
         let mut repeater = Repeater::open(domain, attachments)?;
@@ -100,7 +100,7 @@ impl Participant {
         repeater.start(dds.guid())?;
         let loopback_only = ips().all(|ip| ip.is_loopback());
         Ok(Self {
-            pulse: Pulse::default(),
+            probe: LivenessProbe::default(),
             publisher: dds.create_publisher(&QosPolicies::qos_none())?,
             subscriber: dds.create_subscriber(&QosPolicies::qos_none())?,
             medium: if loopback_only {
@@ -116,8 +116,8 @@ impl Participant {
             domain,
             number: dds.participant_id(),
             guarded: Guarded::new(dds)?,
-            discovery: Bell::new(&pump),
-            pump,
+            discovery: Bell::new(&event_loop),
+            event_loop,
             _repeater: repeater,
         })
     }
@@ -157,7 +157,7 @@ impl Participant {
             let mut events = reader.dds.as_async_status_stream();
             std::iter::from_fn(|| events.next().now_or_never()).any(|event| event.is_none())
         });
-        event_loop_ended || self.pulse.has_stopped(&self.guarded, &self.publisher)
+        event_loop_ended || self.probe.has_stopped(&self.guarded, &self.publisher)
     }
 
     pub(crate) fn writer(&self, topic: Topic) -> Result<DataWriter, String> {
@@ -177,7 +177,7 @@ impl Participant {
         Ok(Reader {
             dds,
             created,
-            bell: Bell::new(&self.pump),
+            bell: Bell::new(&self.event_loop),
         })
     }
 
@@ -268,17 +268,17 @@ impl Reader {
     }
 }
 
-/// Wakes the pump and remembers it, so that the pump visits only what has news.
+/// Wakes the event loop and remembers it, so that the event loop visits only what has news.
 struct Bell {
     rung: AtomicBool,
-    pump: Arc<AtomicWaker>,
+    event_loop: Arc<AtomicWaker>,
 }
 
 impl Bell {
-    fn new(pump: &Arc<AtomicWaker>) -> Arc<Self> {
+    fn new(event_loop: &Arc<AtomicWaker>) -> Arc<Self> {
         Arc::new(Self {
             rung: AtomicBool::new(true),
-            pump: pump.clone(),
+            event_loop: event_loop.clone(),
         })
     }
 
@@ -293,7 +293,7 @@ impl Bell {
 impl Wake for Bell {
     fn wake(self: Arc<Self>) {
         self.rung.store(true, Ordering::Release);
-        self.pump.wake();
+        self.event_loop.wake();
     }
 }
 

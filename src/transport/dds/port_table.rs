@@ -1,4 +1,4 @@
-//! Which ports of a hub listen to which channels.
+//! Which ports of a transport listen to which channels.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,13 +10,13 @@ use crate::transport::mailbox::{Mailbox, Packet};
 pub(super) type PortId = u64;
 
 #[derive(Default)]
-pub(super) struct Switchboard {
+pub(super) struct PortTable {
     listeners: HashMap<Channel, HashMap<PortId, Mailbox>>,
-    /// Topics whose writers are asked for, until the pump takes note.
+    /// Topics whose writers are asked for, until the event loop takes note.
     pub(super) to_prepare: HashSet<Topic>,
 }
 
-impl Switchboard {
+impl PortTable {
     pub(super) fn listen(&mut self, port: PortId, channel: Channel, mailbox: &Mailbox) {
         self.listeners
             .entry(channel)

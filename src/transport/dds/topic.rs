@@ -2,14 +2,14 @@
 
 use crate::protocol::address::{Address, Channel, ReplicaId, partition_name};
 
-/// Random and never 0. The upper half of the addresses of a hub's clients.
-pub(super) type HubId = u32;
+/// Random and never 0. The upper half of the addresses of a transport's clients.
+pub(super) type TransportId = u32;
 
 const REPLICA_INBOX: &str = "revenge/inbox/replica-";
 const SLOT_INBOX: &str = "revenge/inbox/slot-";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Topic {
+pub(crate) enum Topic {
     Beacons,
     Control,
     Signalling,
@@ -17,16 +17,16 @@ pub(super) enum Topic {
     Copies(ReplicaId),
     Live(ReplicaId),
     ReplicaInbox(ReplicaId),
-    /// rustdds never frees a topic, so hubs share 256 inboxes, and each piece names its receiver.
+    /// rustdds never frees a topic, so transports share 256 inboxes, and each piece names its receiver.
     SlotInbox(u8),
 }
 
-/// The address of a hub itself, which no port has.
-pub(super) fn hub_address(hub: HubId) -> Address {
-    Address(u64::from(hub) << 32)
+/// The address of a transport itself, which no port has.
+pub(super) fn transport_address(transport: TransportId) -> Address {
+    Address(u64::from(transport) << 32)
 }
 
-/// What stands for the process behind `address`: a replica itself, or a client's hub.
+/// What stands for the process behind `address`: a replica itself, or a client's transport.
 pub(super) fn host_of(address: Address) -> Address {
     match address.as_replica() {
         Some(_) => address,

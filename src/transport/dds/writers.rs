@@ -25,14 +25,14 @@ const MAX_SIGHTINGS: usize = 4096;
 #[derive(Default)]
 pub(super) struct Writers {
     writers: HashMap<Topic, Writer>,
-    audiences: HashMap<Topic, Audience>,
+    readers_by_topic: HashMap<Topic, Readers>,
     sightings: HashMap<Address, (Peer, Instant)>,
     held: Vec<Held>,
     held_bytes: usize,
 }
 
 /// The readers of a topic. Exists only if another participant has one.
-struct Audience {
+struct Readers {
     readers: Vec<GUID>,
     since: Instant,
     grew: Instant,
@@ -62,7 +62,7 @@ impl Writers {
         known: HashMap<Topic, Vec<GUID>>,
         now: Instant,
     ) -> bool {
-        let before = std::mem::take(&mut self.audiences);
+        let before = std::mem::take(&mut self.readers_by_topic);
         let mut replica_appeared = false;
         for (topic, readers) in known {
             if readers.iter().all(|reader| Peer::of(*reader) == own) {
@@ -75,9 +75,9 @@ impl Writers {
             };
             replica_appeared |= grew == now && matches!(topic, Topic::ReplicaInbox(_));
             let since = old.map_or(now, |old| old.since);
-            self.audiences.insert(
+            self.readers_by_topic.insert(
                 topic,
-                Audience {
+                Readers {
                     readers,
                     since,
                     grew,
@@ -89,7 +89,7 @@ impl Writers {
 
     /// The inboxes that other participants read.
     pub(super) fn inboxes(&self) -> impl Iterator<Item = Topic> {
-        self.audiences
+        self.readers_by_topic
             .keys()
             .copied()
             .filter(|topic| topic.is_inbox())
@@ -103,7 +103,7 @@ impl Writers {
 
     /// Whether anything on `topic` is worth encoding. A stream is not kept for readers to come.
     pub(super) fn wants(&self, topic: Topic) -> bool {
-        topic.is_inbox() || topic == Topic::Signalling || self.audiences.contains_key(&topic)
+        topic.is_inbox() || topic == Topic::Signalling || self.readers_by_topic.contains_key(&topic)
     }
 
     pub(super) fn ensure(&mut self, participant: &Participant, topic: Topic, now: Instant) {
@@ -124,7 +124,7 @@ impl Writers {
         frame: Bytes,
         now: Instant,
     ) -> usize {
-        if self.audiences.contains_key(&topic) {
+        if self.readers_by_topic.contains_key(&topic) {
             self.ensure(participant, topic, now);
         }
         if self.ready_at(topic).is_some_and(|at| at <= now) {
@@ -146,7 +146,7 @@ impl Writers {
     pub(super) fn release(&mut self, participant: &Participant, now: Instant) -> usize {
         let mut written = 0;
         for held in std::mem::take(&mut self.held) {
-            if self.audiences.contains_key(&held.topic) {
+            if self.readers_by_topic.contains_key(&held.topic) {
                 self.ensure(participant, held.topic, now);
             }
             if self.release_at(&held) > now {
@@ -174,7 +174,7 @@ impl Writers {
         self.sightings
             .retain(|_, (_, at)| now < *at + SIGHTING_LIFETIME);
         self.writers.retain(|topic, writer| {
-            self.audiences.contains_key(topic)
+            self.readers_by_topic.contains_key(topic)
                 || prepared.contains(topic)
                 || now < writer.used + IDLE
         });
@@ -196,16 +196,19 @@ impl Writers {
     /// Blocks until the reliable topics' readers have everything, or until `deadline`.
     pub(super) fn await_acknowledgments(&self, deadline: Instant) {
         for (_, writer) in self.writers.iter().filter(|(topic, _)| topic.is_reliable()) {
-            let patience = deadline.saturating_duration_since(Instant::now());
-            if !matches!(writer.dds.wait_for_acknowledgments(patience), Ok(true)) {
+            let timeout = deadline.saturating_duration_since(Instant::now());
+            if !matches!(writer.dds.wait_for_acknowledgments(timeout), Ok(true)) {
                 log::debug!("leaving before every reader has acknowledged");
             }
         }
     }
 
     fn ready_at(&self, topic: Topic) -> Option<Instant> {
-        let (audience, writer) = (self.audiences.get(&topic)?, self.writers.get(&topic)?);
-        Some(audience.since.max(writer.created) + SETTLING)
+        let (matched, writer) = (
+            self.readers_by_topic.get(&topic)?,
+            self.writers.get(&topic)?,
+        );
+        Some(matched.since.max(writer.created) + SETTLING)
     }
 
     fn release_at(&self, held: &Held) -> Instant {
@@ -213,19 +216,20 @@ impl Writers {
     }
 
     fn write_now(&mut self, topic: Topic, host: Address, frame: Bytes, now: Instant) -> usize {
-        let (Some(audience), Some(writer)) =
-            (self.audiences.get(&topic), self.writers.get_mut(&topic))
-        else {
+        let (Some(matched), Some(writer)) = (
+            self.readers_by_topic.get(&topic),
+            self.writers.get_mut(&topic),
+        ) else {
             return 0;
         };
         let mut options = WriteOptionsBuilder::new();
         if topic.is_inbox()
             && writer.usage.skips < 4 * MAX_SKIPS
-            && let Some(reader) = audience.reader_of(self.sightings.get(&host))
+            && let Some(reader) = matched.reader_of(self.sightings.get(&host))
         {
             // Only a sample for a single reader goes by unicast.
             options = options.to_single_reader(reader);
-            writer.usage.skips += usize::from(audience.readers.len() > 1);
+            writer.usage.skips += usize::from(matched.readers.len() > 1);
         }
         let size = frame.len();
         if let Err(error) = writer.dds.write_with_options(frame, options.build()) {
@@ -239,7 +243,7 @@ impl Writers {
     }
 }
 
-impl Audience {
+impl Readers {
     /// The one reader to write to, if that is clear. A sighting from before the newest reader
     /// came may be of a process that has since been killed and restarted.
     fn reader_of(&self, sighting: Option<&(Peer, Instant)>) -> Option<GUID> {

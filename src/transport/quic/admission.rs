@@ -1,10 +1,10 @@
-//! How much of a gateway each peer may use. A peer is the name in a credential.
+//! How much of a listener each peer may use. A peer is the name in a credential.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use super::lock;
-use super::rate_limiter::Allowance;
+use super::rate_limiter::RateLimiter;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
@@ -18,9 +18,9 @@ pub(crate) struct Limits {
 
 /// Each connection of a peer holds one reference to this.
 pub(super) struct Account {
-    pub(super) bytes_in: Allowance,
-    pub(super) bytes_out: Allowance,
-    pub(super) messages_in: Allowance,
+    pub(super) bytes_in: RateLimiter,
+    pub(super) bytes_out: RateLimiter,
+    pub(super) messages_in: RateLimiter,
 }
 
 pub(super) struct Admission {
@@ -49,9 +49,9 @@ impl Admission {
         }
         let account = accounts.entry(name.to_owned()).or_insert_with(|| {
             Arc::new(Account {
-                bytes_in: Allowance::new(limits.peer_bytes),
-                bytes_out: Allowance::new(limits.peer_bytes),
-                messages_in: Allowance::new(limits.peer_messages),
+                bytes_in: RateLimiter::new(limits.peer_bytes),
+                bytes_out: RateLimiter::new(limits.peer_bytes),
+                messages_in: RateLimiter::new(limits.peer_messages),
             })
         });
         if connections(account) >= limits.peer_connections {

@@ -10,11 +10,11 @@ use tokio::sync::watch;
 use super::frame::{EVERY_NODE, Frame};
 use crate::clock;
 use crate::protocol::address::Channel;
-use crate::protocol::live_replicas::Roster;
+use crate::protocol::live_replicas::LiveReplicas;
 use crate::protocol::message::{Beacon, Message};
 use crate::protocol::reach::LINK_BEACON_PERIOD;
-use crate::protocol::time::{BEACON_PERIOD, Moment, Now, PEER_PATIENCE};
-use crate::transport::dds::Hub;
+use crate::protocol::time::{BEACON_PERIOD, Moment, Now, PEER_TIMEOUT};
+use crate::transport::dds::DdsTransport;
 use crate::transport::mailbox::Mailbox;
 
 const MAILBOX_BYTES: usize = 2 << 20;
@@ -22,35 +22,35 @@ const MAX_RELAYS: usize = 64;
 
 pub(super) type Round = Vec<Frame>;
 
-pub(super) async fn run(hub: &Hub, rounds: &watch::Sender<Round>) -> Infallible {
+pub(super) async fn run(dds: &DdsTransport, rounds: &watch::Sender<Round>) -> Infallible {
     let mailbox = Mailbox::new(MAILBOX_BYTES);
-    let port = hub.port(mailbox.clone());
+    let port = dds.port(mailbox.clone());
     port.listen(Channel::Beacons);
-    let mut herald = Herald::new(clock::now());
+    let mut throttle = BeaconThrottle::new(clock::now());
     loop {
         tokio::time::sleep(BEACON_PERIOD).await;
         let now = clock::now();
         while let Some(packet) = mailbox.try_recv() {
-            herald.hear(now, packet.message);
+            throttle.hear(now, packet.message);
         }
-        if let Some(round) = herald.advance(now) {
+        if let Some(round) = throttle.advance(now) {
             rounds.send_replace(round);
         }
     }
 }
 
-struct Herald {
-    roster: Roster,
+struct BeaconThrottle {
+    live_replicas: LiveReplicas,
     relays: BTreeMap<u64, (Arc<Message>, Moment)>,
     /// The replicas of the last round.
     told: Vec<Arc<Beacon>>,
     next_round: Moment,
 }
 
-impl Herald {
+impl BeaconThrottle {
     fn new(now: Now) -> Self {
         Self {
-            roster: Roster::new(now, PEER_PATIENCE),
+            live_replicas: LiveReplicas::new(now, PEER_TIMEOUT),
             relays: BTreeMap::new(),
             told: Vec::new(),
             next_round: now.steady,
@@ -59,7 +59,7 @@ impl Herald {
 
     fn hear(&mut self, now: Now, message: Arc<Message>) {
         match &*message {
-            Message::Beacon(beacon) => drop(self.roster.observe(now, beacon)),
+            Message::Beacon(beacon) => drop(self.live_replicas.observe(now, beacon)),
             Message::RelayBeacon(relay) if self.relays.len() < MAX_RELAYS => {
                 self.relays.insert(relay.id, (message, now.steady));
             }
@@ -68,18 +68,18 @@ impl Herald {
     }
 
     fn advance(&mut self, now: Now) -> Option<Round> {
-        self.roster.advance(now);
+        self.live_replicas.advance(now);
         self.relays
-            .retain(|_, (_, heard_at)| now.since(*heard_at) < PEER_PATIENCE);
+            .retain(|_, (_, heard_at)| now.since(*heard_at) < PEER_TIMEOUT);
         let standing = |b: &Arc<Beacon>| (b.id, b.incarnation, b.serving, b.quorum, b.writable);
-        let alive = self.roster.alive(now);
+        let alive = self.live_replicas.alive(now);
         let standings = alive.clone().map(|seen| standing(&seen.beacon));
         if now.steady < self.next_round && standings.eq(self.told.iter().map(standing)) {
             return None;
         }
         self.next_round = now.steady + LINK_BEACON_PERIOD;
         // A link waits seconds for a beacon, so it is told of a replica that has fallen silent.
-        let gone = (self.told.iter()).filter(|told| self.roster.get(now, told.id).is_none());
+        let gone = (self.told.iter()).filter(|told| self.live_replicas.get(now, told.id).is_none());
         let farewells = gone.map(|told| Beacon {
             serving: false,
             writable: false,
@@ -113,7 +113,7 @@ mod tests {
             steady: BEACON_PERIOD * tick,
             wall: WallTime::EARLIEST,
         };
-        let (mut herald, mut told) = (Herald::new(at(0)), Vec::new());
+        let (mut throttle, mut told) = (BeaconThrottle::new(at(0)), Vec::new());
         for tick in 0..60 {
             let beacon = Beacon {
                 id: 1,
@@ -121,9 +121,9 @@ mod tests {
                 ..Beacon::default()
             };
             if tick < 15 {
-                herald.hear(at(tick), Message::Beacon(beacon.into()).into());
+                throttle.hear(at(tick), Message::Beacon(beacon.into()).into());
             }
-            for frame in herald.advance(at(tick)).unwrap_or_default() {
+            for frame in throttle.advance(at(tick)).unwrap_or_default() {
                 if let Some(Message::Beacon(beacon)) = frame.message.as_deref() {
                     told.push((tick, beacon.serving));
                 }

@@ -1,4 +1,4 @@
-//! The connecting end: a site that is reached through a gateway, for as long as it has a handle.
+//! The connecting end: a site that is reached through a listener, for as long as it has a handle.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
@@ -15,7 +15,7 @@ use super::ending::Ending;
 use super::lock;
 use super::nodes::{Nodes, Port};
 use super::quic::{self, SETUP_TIME};
-use super::rate_limiter::Allowance;
+use super::rate_limiter::RateLimiter;
 use super::streams::{self, Sender};
 use super::target::Target;
 use crate::keys::KeyError;
@@ -243,7 +243,7 @@ impl Dialer {
 
     /// Returns how the connection ended, or `None` if we are closing.
     async fn carry(&self, connection: &Connection, domain: u16) -> Option<Ending> {
-        let (sender, unlimited) = (Arc::new(Sender::default()), Allowance::unlimited());
+        let (sender, unlimited) = (Arc::new(Sender::default()), RateLimiter::unlimited());
         lock(&self.nodes).connect(Arc::clone(&sender));
         if self.state.send_replace(State::Up(domain)) != State::Connecting {
             info!("the link to {} is up", self.target);

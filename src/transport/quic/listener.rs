@@ -16,10 +16,10 @@ use super::admission::{Account, Admission, Limits};
 use super::beacon_throttle::{self, Round};
 use super::ending::Ending;
 use super::quic::{self, SETUP_TIME};
-use super::rate_limiter::Allowance;
+use super::rate_limiter::RateLimiter;
 use super::{rules, session};
 use crate::keys::credential::{Credential, Holder, Role};
-use crate::transport::dds::Hub;
+use crate::transport::dds::DdsTransport;
 
 const MAX_HANDSHAKES: usize = 256;
 /// Past this many, a peer must first prove that its address is its own.
@@ -31,24 +31,24 @@ const WARNINGS_PER_SECOND: u64 = 20;
 const SOCKET_BUFFER_BYTES: usize = 4 << 20;
 const FAREWELL_TIME: Duration = Duration::from_millis(200);
 
-pub(crate) struct Gateway {
+pub(crate) struct Listener {
     endpoint: Endpoint,
     shared: Arc<Shared>,
 }
 
 struct Shared {
-    hub: Hub,
+    dds: DdsTransport,
     admission: Admission,
     rounds: watch::Sender<Round>,
-    warnings: Allowance,
+    warnings: RateLimiter,
 }
 
-impl Gateway {
+impl Listener {
     pub(crate) fn bind(
         address: SocketAddr,
         credential: &Credential,
         limits: Limits,
-        hub: Hub,
+        dds: DdsTransport,
     ) -> Result<Self, String> {
         let config = quic::server(credential).map_err(|error| error.to_string())?;
         if credential.holder.expires < SystemTime::now() {
@@ -67,18 +67,18 @@ impl Gateway {
         };
         let endpoint = bind().map_err(|error| format!("cannot listen on {address}: {error}"))?;
         let shared = Arc::new(Shared {
-            hub,
+            dds,
             admission: Admission::new(limits),
             rounds: watch::Sender::default(),
-            warnings: Allowance::new(WARNINGS_PER_SECOND),
+            warnings: RateLimiter::new(WARNINGS_PER_SECOND),
         });
         Ok(Self { endpoint, shared })
     }
 
     /// Runs until it is dropped.
     pub(crate) async fn run(&self) -> Infallible {
-        let herald = beacon_throttle::run(&self.shared.hub, &self.shared.rounds);
-        tokio::join!(herald, self.accept()).0
+        let throttle = beacon_throttle::run(&self.shared.dds, &self.shared.rounds);
+        tokio::join!(throttle, self.accept()).0
     }
 
     /// Tells the peers, so that they need not wait to notice.
@@ -123,7 +123,7 @@ impl Shared {
         };
         info!("link from {} at {address}: up", holder.name);
         let rounds = self.rounds.subscribe();
-        let ending = session::run(&connection, &holder, &account, &self.hub, rounds).await;
+        let ending = session::run(&connection, &holder, &account, &self.dds, rounds).await;
         ending.close(&connection);
         let address = connection.remote_address();
         self.report(format_args!("{} at {address}", holder.name), &ending);
@@ -146,7 +146,7 @@ impl Shared {
             rules::require(&holder, role.ok_or_else(malformed)?).map_err(Ending::Refusing)?;
         }
         let account = self.admission.admit(&holder.name).map_err(Ending::Busy)?;
-        let domain = self.hub.domain().to_le_bytes();
+        let domain = self.dds.domain().to_le_bytes();
         answer.write_all(&domain).await.map_err(|_| malformed())?;
         Ok((holder, account))
     }

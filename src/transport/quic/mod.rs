@@ -1,6 +1,6 @@
 //! QUIC links, which carry the protocol's messages where multicast does not reach.
 //!
-//! A [`Gateway`] listens, and gives each remote node a port on its hub. A [`Link`] connects.
+//! A [`Listener`] listens, and gives each remote node a port on its transport. A [`Link`] connects.
 
 mod admission;
 mod beacon_throttle;
@@ -21,7 +21,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use self::admission::Limits;
 pub(crate) use self::dialer::Link;
-pub(crate) use self::listener::Gateway;
+pub(crate) use self::listener::Listener;
 pub(crate) use self::target::Target;
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -9,13 +9,13 @@ use super::lock;
 
 const BURST: Duration = Duration::from_secs(1);
 
-pub(super) struct Allowance {
+pub(super) struct RateLimiter {
     per_second: u64,
     /// When all that was spent will have been earned.
     even_at: Mutex<Instant>,
 }
 
-impl Allowance {
+impl RateLimiter {
     pub(super) fn new(per_second: u64) -> Self {
         Self {
             per_second: per_second.max(1),

@@ -1,4 +1,4 @@
-//! What each role may send through a gateway.
+//! What each role may send through a listener.
 
 use crate::keys::credential::{Holder, Role};
 use crate::protocol::address::{Address, Channel, ReplicaId};

@@ -1,4 +1,4 @@
-//! One admitted connection at a gateway: a port on the hub for each of its nodes.
+//! One admitted connection at a listener: a port on the transport for each of its nodes.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -17,9 +17,9 @@ use super::{lock, rules};
 use crate::keys::credential::{Holder, Role};
 use crate::protocol::address::{Address, Channel};
 use crate::protocol::message::Message;
-use crate::protocol::reach::LINK_PATIENCE;
+use crate::protocol::reach::LINK_TIMEOUT;
 use crate::protocol::time::BEACON_PERIOD;
-use crate::transport::dds::{self, Hub};
+use crate::transport::dds::{self, DdsTransport};
 use crate::transport::mailbox::{Mailbox, Packet};
 
 const MAX_NODES: usize = 1024;
@@ -36,7 +36,7 @@ struct Node {
 
 struct Session<'a> {
     holder: &'a Holder,
-    hub: &'a Hub,
+    dds: &'a DdsTransport,
     rounds: watch::Receiver<Round>,
     mailbox: Mailbox,
     nodes: HashMap<NodeId, Node>,
@@ -47,13 +47,13 @@ pub(super) async fn run(
     connection: &Connection,
     holder: &Holder,
     account: &Account,
-    hub: &Hub,
+    dds: &DdsTransport,
     mut rounds: watch::Receiver<Round>,
 ) -> Ending {
     let (sender, mailbox) = (Sender::default(), Mailbox::new(MAILBOX_BYTES));
     let session = Mutex::new(Session {
         holder,
-        hub,
+        dds,
         rounds: rounds.clone(),
         mailbox: mailbox.clone(),
         nodes: HashMap::new(),
@@ -121,7 +121,7 @@ impl Session<'_> {
             ));
         }
         let node = self.nodes.entry(frame.node).or_insert_with(|| {
-            let port = self.hub.port(self.mailbox.clone());
+            let port = self.dds.port(self.mailbox.clone());
             self.by_address.insert(port.address(), frame.node);
             Node {
                 port,
@@ -154,7 +154,7 @@ impl Session<'_> {
     /// One relay for each connection, so that repeating multiplies nothing.
     fn repeat_beacons(&self) {
         let nodes = self.nodes.values();
-        let mut fresh = nodes.filter(|node| node.heard_at.elapsed() < LINK_PATIENCE);
+        let mut fresh = nodes.filter(|node| node.heard_at.elapsed() < LINK_TIMEOUT);
         if let Some((node, beacon)) = fresh.find_map(|node| Some((node, node.beacon.clone()?))) {
             node.port.send(Channel::Beacons, beacon);
         }

@@ -13,7 +13,7 @@ use super::ending::Ending;
 use super::frame::{Frame, MAX_FRAME_BYTES};
 use super::lock;
 use super::outbox::{Outbox, Ticket};
-use super::rate_limiter::Allowance;
+use super::rate_limiter::RateLimiter;
 
 const MAX_NEWS_WINDOW: usize = 2 << 20;
 /// Above all that an outbox lets cross at once.
@@ -38,7 +38,7 @@ impl Sender {
     }
 
     /// Sends until it is dropped.
-    pub(super) async fn run(&self, connection: &Connection, bytes: &Allowance) -> Ending {
+    pub(super) async fn run(&self, connection: &Connection, bytes: &RateLimiter) -> Ending {
         let mut crossing = FuturesUnordered::new();
         loop {
             // Enough to keep the path full. More would only stand in the way of later gold.

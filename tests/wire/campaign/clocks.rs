@@ -10,12 +10,12 @@ use tempfile::TempDir;
 
 use super::faults::{Faults, Kind};
 use super::world::{HOSTS, REPLICAS, World};
-use super::{assert_served, assert_served_alone, await_level, publish};
+use super::{assert_served, assert_served_alone, await_caught_up, publish};
 use crate::support::{Cluster, Process, eventually, skip};
 
 /// In hours, by host.
 const SKEW: [i32; HOSTS] = [-1, 0, 1, 1, -1];
-/// A hub that hears nobody starts afresh after 50 s. Recovery must not be owed to that.
+/// A transport that hears nobody starts afresh after 50 s. Recovery must not be owed to that.
 const WITHIN_THE_LEASE: Duration = Duration::from_secs(40);
 
 /// How many hours ahead a replica's clock was when it last wrote to its log.
@@ -88,7 +88,7 @@ fn a_step_of_the_clock_removes_no_news() {
             cluster.replicas[&id].await_told_times(&format!("stepped {way}"), times);
         }
         clock.restart(&mut cluster, 1);
-        await_level(&cluster, 100);
+        await_caught_up(&cluster, 100);
     }
     assert_served_alone(&mut cluster, 1, 100);
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 
 use super::{
-    assert_served, assert_served_alone, await_level, body, may_mount, publish, store, works,
+    assert_served, assert_served_alone, await_caught_up, body, may_mount, publish, store, works,
     wrapped,
 };
 use crate::support::{Cluster, Process, Traffic, skip};
@@ -113,7 +113,7 @@ fn a_failed_sync_on_a_majority_leads_to_no_ack() {
     failing.restart(&mut cluster, 1);
     failing.restart(&mut cluster, 2);
     publish(&cluster, 0..10);
-    await_level(&cluster, 10);
+    await_caught_up(&cluster, 10);
 
     File::create(&failing.switch).unwrap();
     let waiting = provoke(&cluster, 1);
@@ -179,7 +179,7 @@ fn a_damaged_store_is_set_aside_never_served_and_refilled() {
         |bytes| bytes[62] ^= 1,
     ];
     for (id, change) in (1..).zip(changes) {
-        await_level(&cluster, 300);
+        await_caught_up(&cluster, 300);
         let damaged = damage(&mut cluster, id, change);
         cluster.restart(id);
         assert_served(&cluster, 300);
@@ -200,7 +200,7 @@ fn a_damaged_store_is_set_aside_never_served_and_refilled() {
 fn damage_is_not_copied_to_an_empty_peer() {
     let mut cluster = Cluster::start(3, &[]);
     publish(&cluster, 0..300);
-    await_level(&cluster, 300);
+    await_caught_up(&cluster, 300);
     damage(&mut cluster, 1, |bytes| flip_a_bit_of_news(bytes));
     cluster.kill(3);
     cluster.wipe(2);
@@ -244,11 +244,11 @@ fn the_author_of_later_news_rejoins_from_an_old_backup() {
     let mut cluster = Cluster::start(3, &[]);
     let (data, backup) = (cluster.path("replica-3"), cluster.path("backup"));
     let sink = cluster.subscribe(&[]);
-    await_level(&cluster, 0);
+    await_caught_up(&cluster, 0);
     publish(&cluster, 0..100);
     store(&["backup", &data, &backup]).exits(0);
     publish(&cluster, 100..200);
-    await_level(&cluster, 200);
+    await_caught_up(&cluster, 200);
     let forgetful = cluster.spawn(&["replica", "--id=3", "--data", &backup]);
     forgetful.exits(1).assert_told("last served with --members");
 

@@ -1,6 +1,6 @@
 //! The procedures of `docs/operations.md` for changing the members.
 
-use super::{assert_served_alone, await_level, id, publish};
+use super::{assert_served_alone, await_caught_up, id, publish};
 use crate::support::{Cluster, Process};
 
 fn stop_all_and_start(cluster: &mut Cluster, size: u32) {
@@ -19,7 +19,7 @@ fn each_member_is_replaced_in_turn() {
         cluster.wipe(member);
         publish(&cluster, turn * 100 + 50..turn * 100 + 100);
         cluster.restart(member);
-        await_level(&cluster, u64::from(member) * 100);
+        await_caught_up(&cluster, u64::from(member) * 100);
     }
     assert_served_alone(&mut cluster, 3, 300);
 }
@@ -36,9 +36,9 @@ fn members_are_added_and_removed_under_a_sink_that_stays() {
 
     for (size, items) in [(3, 100), (4, 200), (3, 300), (2, 400)] {
         stop_all_and_start(&mut cluster, size);
-        await_level(&cluster, items as u64);
+        await_caught_up(&cluster, items as u64);
         publish(&cluster, items..items + 100);
-        await_level(&cluster, items as u64 + 100);
+        await_caught_up(&cluster, items as u64 + 100);
     }
     sink.await_lines(500);
     assert_served_alone(&mut cluster, 2, 500);

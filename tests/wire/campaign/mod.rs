@@ -105,22 +105,22 @@ fn assert_served(cluster: &Cluster, count: usize) {
 
 /// Waits until every replica is up, and has at least this many items and all that the others have.
 #[track_caller]
-fn await_level(cluster: &Cluster, items: u64) {
+fn await_caught_up(cluster: &Cluster, items: u64) {
     cluster.await_status("level replicas", |status| {
         let replicas = status["replicas"].as_array().unwrap();
-        let is_level = |replica: &Value| {
+        let is_stable = |replica: &Value| {
             replica["writable"] == true
                 && replica["behind"] == 0
                 && replica["items"].as_u64() >= Some(items)
         };
-        replicas.len() == cluster.size as usize && replicas.iter().all(is_level)
+        replicas.len() == cluster.size as usize && replicas.iter().all(is_stable)
     });
 }
 
 /// Once the replicas are level, kills all but this one and reads from it.
 #[track_caller]
 fn assert_served_alone(cluster: &mut Cluster, survivor: u32, count: usize) {
-    await_level(cluster, count as u64);
+    await_caught_up(cluster, count as u64);
     cluster.replicas.retain(|&id, _| id == survivor);
     assert_served(cluster, count);
 }

@@ -11,10 +11,10 @@ use rustdds::{DomainParticipant, DomainParticipantBuilder};
 use serde_json::json;
 
 use super::asked_time;
-use crate::support::{Cluster, PATIENCE, eventually};
+use crate::support::{Cluster, TIMEOUT, eventually};
 
 /// In a run of a given time. They bring 900 DDS participants and 9,100 sources: several times what
-/// a hub and a cursor remember.
+/// a transport and a cursor remember.
 const VISITS: usize = 1000;
 const MEMORY_SLACK_KIB: u64 = 2048;
 const ITEMS_PER_VISIT: usize = 10;
@@ -126,7 +126,7 @@ fn topics(bystander: &DomainParticipant) -> u64 {
 
 async fn open(cluster: &Cluster) -> Client {
     let options = ClientOptions::new().domain(cluster.number);
-    Client::open(options.timeout(PATIENCE)).await.unwrap()
+    Client::open(options.timeout(TIMEOUT)).await.unwrap()
 }
 
 /// A sink subscribes, a new source publishes each item, and all go. Half of the sinks are only dropped.
@@ -146,7 +146,7 @@ async fn visit_with_handles(client: &Client, visit: usize) {
                 }
             }
         };
-        assert_eq!(tokio::time::timeout(PATIENCE, next_item).await, Ok(id));
+        assert_eq!(tokio::time::timeout(TIMEOUT, next_item).await, Ok(id));
     }
     if visit.is_multiple_of(2) {
         sink.close().await.unwrap();

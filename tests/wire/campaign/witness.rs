@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::Path;
 
-use super::{assert_served, assert_served_alone, await_level, body, contents, publish, store};
+use super::{assert_served, assert_served_alone, await_caught_up, body, contents, publish, store};
 use crate::support::{Cluster, Process, eventually};
 
 const LOSSES: [fn(&Path); 6] = [
@@ -69,7 +69,7 @@ fn a_member_that_has_lost_news_says_so_and_refills() {
     let mut cluster = Cluster::start(3, &[]);
     publish(&cluster, 0..200);
     for lose in LOSSES {
-        await_level(&cluster, 200);
+        await_caught_up(&cluster, 200);
         kill_when_witnessed(&mut cluster, 1, 200);
         lose(&cluster.data(1));
         cluster.restart(1);

@@ -9,7 +9,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
 use super::Web;
-use crate::support::{Cluster, PATIENCE, Process, eventually, hog, skip};
+use crate::support::{Cluster, Process, TIMEOUT, eventually, hog, skip};
 
 const CROWD: usize = 2000;
 const MAX_MEGABYTES: u64 = 400;
@@ -31,7 +31,7 @@ fn megabytes(process: &Process, field: &str) -> u64 {
 
 fn connect(web: &Web, request: &str) -> TcpStream {
     let mut socket = TcpStream::connect(web.0.trim_start_matches("http://")).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(TIMEOUT)).unwrap();
     socket.write_all(request.as_bytes()).unwrap();
     socket
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use ureq::http::{Request, Response};
 use ureq::{Agent, Body, BodyReader};
 
-use crate::support::{PATIENCE, Process, eventually};
+use crate::support::{Process, TIMEOUT, eventually};
 
 type Headers<'a> = &'a [(&'a str, &'a str)];
 
@@ -42,7 +42,7 @@ impl Web {
         let config = Agent::config_builder()
             .proxy(None)
             .http_status_as_error(false);
-        let agent = Agent::from(config.timeout_global(Some(PATIENCE * 5)).build());
+        let agent = Agent::from(config.timeout_global(Some(TIMEOUT * 5)).build());
         match method {
             "POST" => agent.run(request.body(body).unwrap()),
             _ => agent.run(request.body(()).unwrap()),

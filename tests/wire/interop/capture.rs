@@ -15,7 +15,7 @@ fn packets_sent_on_lan() -> u64 {
     counters.split_whitespace().nth(9).unwrap().parse().unwrap()
 }
 
-/// Uses every plain topic, with a large item among the news.
+/// Uses every interop topic, with a large item among the news.
 fn exchange_news(start: impl Fn(&str, &[&str]) -> Process) {
     let readers = [&[][..], &["partition", "replica-1"]].map(|flags| start("subscribe", flags));
     let sink = start("sink", &["captured"]);

@@ -36,7 +36,7 @@ use loss::a_lost_packet_takes_no_other_news_with_it;
 
 for_each_vendor!(
     news_goes_both_ways,
-    plain_news_outlives_the_coordinator,
+    interop_news_outlives_the_coordinator,
     sinks_are_balanced_over_partitions,
     rtps_is_well_formed_and_stays_on_loopback,
     a_lan_is_used_when_named,
@@ -124,7 +124,7 @@ fn news_goes_both_ways(vendor: &Vendor) {
     assert_eq!(sink.field("content_type")[1], "text/plain");
 }
 
-fn plain_news_outlives_the_coordinator(vendor: &Vendor) {
+fn interop_news_outlives_the_coordinator(vendor: &Vendor) {
     let mut cluster = Cluster::start(3, &[]);
     cluster.await_replicas("coordinator", &[3; 3]);
     let sink = cluster.subscribe(&[]);
@@ -214,7 +214,7 @@ fn sinks_are_balanced_over_partitions(vendor: &Vendor) {
 
     // Silence would unseat it too, only later.
     sinks.pop().unwrap().stop();
-    cluster.replicas[&2].await_told(r#"the plain sink "c" has left"#);
+    cluster.replicas[&2].await_told(r#"the interop sink "c" has left"#);
     cluster.await_status("a sink to have left", |status| {
         (0..2).all(|at| status["replicas"][at]["sinks"] == 1)
     });

@@ -6,7 +6,7 @@ use revenge::{Client, ClientOptions, Event, Item, SinkOptions};
 use serde_json::json;
 
 use super::{Gateway, Keys, await_more, linked, linked_sink};
-use crate::support::{Cluster, Domain, PATIENCE, Process, Traffic, revenge};
+use crate::support::{Cluster, Domain, Process, TIMEOUT, Traffic, revenge};
 
 #[test]
 fn clients_outlive_their_replica_and_their_gateway() {
@@ -73,11 +73,11 @@ async fn the_library_publishes_and_subscribes_on_one_link() {
     let credential = keys.issue("desk", &["--role", "publish,subscribe"]);
     let address = format!("localhost:{}", gateway.address.port());
     let options = ClientOptions::new().link(address, credential);
-    let client = Client::open(options.timeout(PATIENCE)).await.unwrap();
+    let client = Client::open(options.timeout(TIMEOUT)).await.unwrap();
     let mut sink = client.subscribe(SinkOptions::new()).await.unwrap();
     let ack = client.publish(Item::new("From afar")).await.unwrap();
     let item = loop {
-        if let Event::Item(item) = tokio::time::timeout(PATIENCE, sink.recv()).await.unwrap() {
+        if let Event::Item(item) = tokio::time::timeout(TIMEOUT, sink.recv()).await.unwrap() {
             break item;
         }
     };

@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::forwarder::{Forwarder, Line};
 use super::{Gateway, Keys, linked_sink};
-use crate::support::{Cluster, PATIENCE};
+use crate::support::{Cluster, TIMEOUT};
 
 const SINKS: usize = 1000;
 const ITEMS: usize = 20;
@@ -43,11 +43,7 @@ async fn a_thousand_sinks_on_one_relay() {
         &["--peer-connections=4000"],
     );
     let (reader, relay) = (keys.role("subscribe"), gateway.relay.id());
-    let source = Client::open(
-        ClientOptions::new()
-            .domain(cluster.number)
-            .timeout(PATIENCE),
-    );
+    let source = Client::open(ClientOptions::new().domain(cluster.number).timeout(TIMEOUT));
     let source = source.await.unwrap();
     source.publish(Item::new("Warming up")).await.unwrap();
     let line = Forwarder::start("127.0.0.1:0", gateway.address, Line::CLEAR);
@@ -57,7 +53,7 @@ async fn a_thousand_sinks_on_one_relay() {
     let started = Instant::now();
     let connect = async |_| {
         let options = ClientOptions::new().link(gateway.address.to_string(), &reader);
-        let client = Client::open(options.timeout(PATIENCE)).await?;
+        let client = Client::open(options.timeout(TIMEOUT)).await?;
         client.subscribe(SinkOptions::new()).await
     };
     let connecting = futures::stream::iter(0..SINKS).map(connect);
@@ -92,7 +88,7 @@ async fn a_thousand_sinks_on_one_relay() {
     }
     let mut delays = Vec::new();
     for sink in sinks {
-        let times = timeout(PATIENCE, sink).await.unwrap().unwrap();
+        let times = timeout(TIMEOUT, sink).await.unwrap().unwrap();
         delays.extend(
             times
                 .into_iter()

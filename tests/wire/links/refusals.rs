@@ -9,7 +9,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
 
 use super::{Gateway, Keys, linked, linked_sink};
-use crate::support::{Cluster, PATIENCE, Process};
+use crate::support::{Cluster, Process, TIMEOUT};
 
 /// A site that holds one story.
 struct Guarded {
@@ -74,7 +74,7 @@ impl Guarded {
         if let Ok(mut stream) = connection.open_uni().await {
             stream.write_all(frame).await.ok();
         }
-        let ended = tokio::time::timeout(PATIENCE, connection.closed()).await;
+        let ended = tokio::time::timeout(TIMEOUT, connection.closed()).await;
         ended.unwrap().to_string()
     }
 }
@@ -156,7 +156,7 @@ async fn each_message_needs_its_role() {
     let open = async |role| {
         let options =
             ClientOptions::new().link(site.gateway.address.to_string(), site.keys.role(role));
-        Client::open(options.timeout(PATIENCE / 30)).await.unwrap()
+        Client::open(options.timeout(TIMEOUT / 30)).await.unwrap()
     };
     let (reader, writer) = (open("subscribe").await, open("publish").await);
     let explained = async {
@@ -170,7 +170,7 @@ async fn each_message_needs_its_role() {
             "may not subscribe",
         ) {}
     };
-    tokio::time::timeout(PATIENCE, explained).await.unwrap();
+    tokio::time::timeout(TIMEOUT, explained).await.unwrap();
     site.gateway.relay.await_told("may not publish");
     site.gateway.relay.await_told("may not subscribe");
     site.assert_unchanged();

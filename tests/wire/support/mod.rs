@@ -19,7 +19,7 @@ pub use skip::skip;
 pub use traffic::Traffic;
 
 /// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Polls until `probe` gives `Ok`. On giving up it shows the last `Err`.
 #[track_caller]
@@ -28,7 +28,7 @@ pub fn eventually<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, 
     loop {
         match probe() {
             Ok(value) => return value,
-            Err(state) if started.elapsed() > PATIENCE => {
+            Err(state) if started.elapsed() > TIMEOUT => {
                 panic!("waited in vain for {what}: {state:#?}")
             }
             Err(_) => std::thread::sleep(Duration::from_millis(10)),

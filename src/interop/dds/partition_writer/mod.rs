@@ -23,9 +23,9 @@ use dust_dds::infrastructure::time::{self, DurationKind};
 use self::runtime::Tasks;
 use self::transport::Transport;
 use super::Topic;
-use super::rotating_writer::{Outlet, Press};
+use super::rotating_writer::{RotatingWriter, WriterFactory};
 use crate::interop::model::Delivery;
-use crate::transport::dds::Hub;
+use crate::transport::dds::DdsTransport;
 
 /// On loopback, this is how long a new reader may wait to learn of us.
 const ANNOUNCEMENT_PERIOD: Duration = Duration::from_secs(1);
@@ -33,17 +33,17 @@ const ANNOUNCEMENT_PERIOD: Duration = Duration::from_secs(1);
 /// such a reader only if we offer less.
 const OFFERED_DEADLINE: time::Duration = time::Duration::new(365 * 86_400, 0);
 
-/// A second participant on a hub's interfaces. Its tasks end when it is dropped.
-pub(crate) struct Edge {
+/// A second participant on a transport's interfaces. Its tasks end when it is dropped.
+pub(crate) struct PartitionWriter {
     tasks: Tasks,
     factory: DomainParticipantFactoryAsync<Transport>,
     domain: u16,
 }
 
-impl Edge {
-    pub(crate) fn start(hub: &Hub) -> Result<Self, String> {
+impl PartitionWriter {
+    pub(crate) fn start(dds: &DdsTransport) -> Result<Self, String> {
         let tasks = Tasks::default();
-        let transport = Transport::bind(hub.domain(), hub.interfaces(), tasks.clone())
+        let transport = Transport::bind(dds.domain(), dds.interfaces(), tasks.clone())
             .map_err(|error| error.to_string())?;
         let configuration = DustDdsConfigurationBuilder::new()
             .participant_announcement_interval(ANNOUNCEMENT_PERIOD)
@@ -62,15 +62,15 @@ impl Edge {
                 configuration,
             ),
             tasks,
-            domain: hub.domain(),
+            domain: dds.domain(),
         })
     }
 
     /// Call it once.
-    pub(crate) async fn outlet(
+    pub(crate) async fn rotating_writer(
         &self,
         partition: String,
-    ) -> Result<Outlet<impl Press<Sample = Delivery> + use<>>, String> {
+    ) -> Result<RotatingWriter<impl WriterFactory<Sample = Delivery> + use<>>, String> {
         let participant = (self.factory)
             .create_participant(self.domain.into(), QosKind::Default, NO_LISTENER, NO_STATUS)
             .await
@@ -94,7 +94,7 @@ impl Edge {
             .map_err(explain)?;
         // dust_dds puts timestamps on its announcements, so they need no renewal.
         let (_, never) = tokio::sync::watch::channel(());
-        Outlet::open(Writers { publisher, topic }, name, never).await
+        RotatingWriter::open(Writers { publisher, topic }, name, never).await
     }
 
     /// Ends if dust_dds panics, after which no call to it returns.
@@ -104,7 +104,7 @@ impl Edge {
     }
 }
 
-impl Drop for Edge {
+impl Drop for PartitionWriter {
     fn drop(&mut self) {
         self.tasks.abort();
     }
@@ -115,7 +115,7 @@ struct Writers {
     topic: TopicAsync,
 }
 
-impl Press for Writers {
+impl WriterFactory for Writers {
     type Sample = Delivery;
     type Writer = DataWriterAsync<types::Delivery>;
 

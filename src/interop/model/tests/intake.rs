@@ -72,7 +72,7 @@ impl Member {
 }
 
 #[test]
-fn a_new_coordinator_submits_twins_of_what_was_not_acked() {
+fn a_new_coordinator_submits_resent_copies_of_what_was_not_acked() {
     let (mut old, mut new) = (Member::new(3), Member::new(2));
     old.hear(1..=2, &news());
     let first = old.after(0).remove(0);
@@ -86,11 +86,11 @@ fn a_new_coordinator_submits_twins_of_what_was_not_acked() {
     assert_eq!(new.after(0), []);
     new.beacon.coordinator = 2;
     let resent = true;
-    let twin = Submit {
+    let resent_copy = Submit {
         resent,
         ..unacked[0].clone()
     };
-    assert_eq!(new.after(0), [twin]);
+    assert_eq!(new.after(0), [resent_copy]);
 }
 
 #[test]

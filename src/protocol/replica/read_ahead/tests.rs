@@ -12,7 +12,7 @@ use crate::protocol::machine::{Action, Outbox};
 use crate::protocol::message::{Message, Pull};
 use crate::protocol::replica::delivery::Delivery;
 use crate::protocol::replica::log::Log;
-use crate::protocol::replica::storage::{Damage, Label, Mark, Recovered, Shelf};
+use crate::protocol::replica::storage::{Corruption, LogOffset, Recovered, RowHeader, Storage};
 use crate::protocol::story::{Story, Version};
 use crate::protocol::time::{Now, WallTime};
 
@@ -29,12 +29,12 @@ fn position(index: u64) -> Position {
 /// Row N holds item N, of story N.
 struct CountsLoads(Arc<AtomicUsize>);
 
-impl Shelf for CountsLoads {
-    fn find(&self, Position { journal, index }: Position) -> Result<Option<Label>, Damage> {
-        Ok(Some(Label {
-            mark: Mark {
+impl Storage for CountsLoads {
+    fn find(&self, Position { journal, index }: Position) -> Result<Option<RowHeader>, Corruption> {
+        Ok(Some(RowHeader {
+            offset: LogOffset {
                 row: index,
-                ..Mark::default()
+                ..LogOffset::default()
             },
             journal,
             first: index,
@@ -44,7 +44,7 @@ impl Shelf for CountsLoads {
         }))
     }
 
-    fn load(&self, row: u64) -> Result<Arc<Batch>, Damage> {
+    fn load(&self, row: u64) -> Result<Arc<Batch>, Corruption> {
         self.0.fetch_add(1, Ordering::Relaxed);
         let entry = Entry {
             index: row,
@@ -65,23 +65,23 @@ impl Shelf for CountsLoads {
         }))
     }
 
-    fn labels_after(&self, _: u64, _: usize) -> Result<Vec<Label>, Damage> {
+    fn headers_after(&self, _: u64, _: usize) -> Result<Vec<RowHeader>, Corruption> {
         Ok(Vec::new())
     }
 
-    fn story(&self, _: u64) -> Result<Option<Story>, Damage> {
+    fn story(&self, _: u64) -> Result<Option<Story>, Corruption> {
         Ok(None)
     }
 
-    fn story_after(&self, _: u64) -> Result<Option<(u64, Story)>, Damage> {
+    fn story_after(&self, _: u64) -> Result<Option<(u64, Story)>, Corruption> {
         Ok(None)
     }
 
-    fn versions(&self, _: u64, _: Option<u64>) -> Result<Vec<Version>, Damage> {
+    fn versions(&self, _: u64, _: Option<u64>) -> Result<Vec<Version>, Corruption> {
         Ok(Vec::new())
     }
 
-    fn index_block(&self, _: u64, _: u32) -> Result<Vec<u64>, Damage> {
+    fn index_block(&self, _: u64, _: u32) -> Result<Vec<u64>, Corruption> {
         Ok(Vec::new())
     }
 }

@@ -1,6 +1,6 @@
 //! A cursor as short text, which an event stream sends with every item.
 //!
-//! It keeps every head, and of the memory of twins only the latest sessions, or blocks of a plain
+//! It keeps every head, and of the memory of resent copies only the latest sessions, or blocks of an interop
 //! writer's numbers. In base64url: a version, the heads, the sessions and blocks, and a CRC-32.
 
 use base64::Engine;
@@ -8,7 +8,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::{Cursor, HOLES, Numbers};
 use crate::protocol::journal::{JournalId, MAX_INDEX};
-use crate::protocol::session::is_plain;
+use crate::protocol::session::is_interop;
 
 const VERSION: u8 = 1;
 
@@ -79,7 +79,7 @@ impl Reader<'_> {
         while !self.0.is_empty() {
             let session = self.id()?;
             cursor.note_session(session);
-            if is_plain(session) {
+            if is_interop(session) {
                 *cursor.blocks.touch(session, || 0) = self.id()?;
                 continue;
             }

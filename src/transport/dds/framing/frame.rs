@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut, Bytes};
 
 use crate::protocol::address::Address;
 use crate::protocol::message::PROTOCOL_VERSION;
-use crate::transport::dds::topic::HubId;
+use crate::transport::dds::topic::TransportId;
 
 pub(crate) const TYPE_NAME: &str = "revenge::Frame";
 const FRAME_HEADER_BYTES: usize = 12;
@@ -33,7 +33,7 @@ pub(crate) struct Piece {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Frame {
-    pub(crate) hub: HubId,
+    pub(crate) transport: TransportId,
     pub(crate) pieces: Vec<Piece>,
 }
 
@@ -74,7 +74,7 @@ impl Frame {
         let mut out = Vec::with_capacity(size);
         out.put_u16_le(PROTOCOL_VERSION);
         out.put_u16_le(0);
-        out.put_u32_le(self.hub);
+        out.put_u32_le(self.transport);
         out.put_u32_le(self.pieces.len() as u32);
         for piece in &self.pieces {
             out.resize(out.len().next_multiple_of(8), 0);
@@ -95,8 +95,8 @@ impl Frame {
         let size = rest.len();
         let version = rest.try_get_u16_le().ok()?;
         let _padding = rest.try_get_u16_le().ok()?;
-        let hub = rest.try_get_u32_le().ok()?;
-        if version != PROTOCOL_VERSION || hub == 0 {
+        let transport = rest.try_get_u32_le().ok()?;
+        if version != PROTOCOL_VERSION || transport == 0 {
             return None;
         }
         let mut pieces = Vec::new();
@@ -106,7 +106,7 @@ impl Frame {
             rest.advance(padding.min(rest.len()));
             pieces.push(Piece::decode(&mut rest)?);
         }
-        Some(Self { hub, pieces })
+        Some(Self { transport, pieces })
     }
 }
 
@@ -123,7 +123,12 @@ pub(crate) fn sample_frame() -> Vec<u8> {
         payload: Bytes::from_static(b"odd"),
     };
     let pieces = vec![piece(Kind::Data), piece(Kind::Repair)];
-    Frame { hub: 6, pieces }.encode().into()
+    Frame {
+        transport: 6,
+        pieces,
+    }
+    .encode()
+    .into()
 }
 
 #[cfg(test)]
@@ -141,7 +146,7 @@ mod tests {
             payload: payload.into(),
         };
         Frame {
-            hub: 9,
+            transport: 9,
             pieces: vec![piece(b"odd"), piece(b"longer")],
         }
     }
@@ -195,7 +200,7 @@ mod tests {
             assert_eq!(Frame::decode(frame.encode()).as_ref(), Some(&frame));
             let (mut joiner, now) = (Reassembly::default(), std::time::Instant::now());
             for piece in frame.pieces {
-                joiner.accept(frame.hub, Channel::Beacons, piece, now);
+                joiner.accept(frame.transport, Channel::Beacons, piece, now);
             }
             joiner.poll_nacks(1, joiner.deadline().unwrap_or(now));
             true

@@ -12,7 +12,7 @@ use super::reassembly::{Assembled, Reassembly};
 use super::recent::RecentSends;
 use crate::protocol::address::{Address, Channel};
 use crate::protocol::message::{MAX_MESSAGE_BYTES, Message};
-use crate::transport::dds::topic::{HubId, Topic, host_of, hub_address};
+use crate::transport::dds::topic::{Topic, TransportId, host_of, transport_address};
 use crate::transport::mailbox::Packet;
 
 /// Protocol messages up to this weight do not wait for the pacer.
@@ -34,7 +34,7 @@ pub(crate) enum Room {
 /// What a sample brought.
 #[derive(Debug)]
 pub(crate) enum Received {
-    /// This hub or replica lives in the participant that wrote the sample.
+    /// This transport or replica lives in the participant that wrote the sample.
     Sender(Address),
     /// A piece in an inbox was addressed to us.
     Answer,
@@ -43,7 +43,7 @@ pub(crate) enum Received {
 }
 
 pub(crate) struct Framer {
-    own: HubId,
+    own: TransportId,
     chunk_bytes: usize,
     next_number: u64,
     pacer: Pacer,
@@ -67,7 +67,12 @@ struct Batch {
 
 impl Framer {
     /// Messages are numbered upwards from `next_number`.
-    pub(crate) fn new(own: HubId, chunk_bytes: usize, pacer: Pacer, next_number: u64) -> Self {
+    pub(crate) fn new(
+        own: TransportId,
+        chunk_bytes: usize,
+        pacer: Pacer,
+        next_number: u64,
+    ) -> Self {
         Self {
             own,
             chunk_bytes,
@@ -94,7 +99,7 @@ impl Framer {
             return self.received.push_back(Received::Undecodable);
         };
         self.received
-            .push_back(Received::Sender(hub_address(frame.hub)));
+            .push_back(Received::Sender(transport_address(frame.transport)));
         for piece in frame.pieces {
             if piece.from.as_replica().is_some() {
                 self.received.push_back(Received::Sender(piece.from));
@@ -102,7 +107,7 @@ impl Framer {
             let channel = topic.channel(piece.to);
             let is_for_us = match piece.kind {
                 Kind::Data => wanted(channel),
-                Kind::Nack | Kind::Repair => piece.to == hub_address(self.own),
+                Kind::Nack | Kind::Repair => piece.to == transport_address(self.own),
             };
             if !is_for_us {
                 continue;
@@ -112,7 +117,8 @@ impl Framer {
             }
             if piece.kind == Kind::Nack {
                 self.repair(&piece);
-            } else if let Some(whole) = self.reassembly.accept(frame.hub, channel, piece, now) {
+            } else if let Some(whole) = self.reassembly.accept(frame.transport, channel, piece, now)
+            {
                 self.received.push_back(decode(whole));
             }
         }
@@ -191,8 +197,8 @@ impl Framer {
 
     pub(crate) fn poll_frame(&mut self) -> Option<(Route, Bytes)> {
         let (route, Batch { pieces, .. }) = self.complete.pop_front()?;
-        let hub = self.own;
-        Some((route, Frame { hub, pieces }.encode()))
+        let transport = self.own;
+        Some((route, Frame { transport, pieces }.encode()))
     }
 
     /// When the next turn of sending is due.
@@ -250,7 +256,7 @@ mod tests {
     use super::*;
     use crate::transport::dds::framing::pace::Medium;
 
-    fn framer(own: HubId, now: Instant) -> Framer {
+    fn framer(own: TransportId, now: Instant) -> Framer {
         Framer::new(
             own,
             Medium::LAN.chunk_bytes,

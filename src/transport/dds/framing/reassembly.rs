@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::frame::{Kind, Piece};
 use crate::protocol::address::{Address, Channel};
 use crate::protocol::message::MAX_MESSAGE_BYTES;
-use crate::transport::dds::topic::{HubId, hub_address};
+use crate::transport::dds::topic::{TransportId, transport_address};
 
 /// Four of the largest messages at once.
 const MAX_BYTES: usize = 4 * MAX_MESSAGE_BYTES;
@@ -18,7 +18,7 @@ const CHUNK_OVERHEAD: usize = 128;
 /// How long a message may take, and so how long its sender keeps it.
 pub(crate) const LIFETIME: Duration = Duration::from_secs(3);
 /// The pause after which missing chunks count as lost. It doubles while nothing comes.
-const FIRST_PATIENCE: Duration = Duration::from_millis(8);
+const FIRST_TIMEOUT: Duration = Duration::from_millis(8);
 /// Keeps a NACK within one Ethernet datagram.
 pub(crate) const MAX_NACK_INDEXES: usize = 600;
 
@@ -31,7 +31,7 @@ pub(crate) struct Assembled {
 
 #[derive(Default)]
 pub(crate) struct Reassembly {
-    partials: HashMap<(HubId, u64), Partial>,
+    partials: HashMap<(TransportId, u64), Partial>,
     bytes: usize,
 }
 
@@ -42,7 +42,7 @@ struct Partial {
     chunks: BTreeMap<u16, Bytes>,
     payload_bytes: usize,
     started: Instant,
-    patience: Duration,
+    timeout: Duration,
     nack_at: Instant,
 }
 
@@ -55,12 +55,12 @@ impl Partial {
 impl Reassembly {
     pub(crate) fn accept(
         &mut self,
-        hub: HubId,
+        transport: TransportId,
         channel: Channel,
         piece: Piece,
         now: Instant,
     ) -> Option<Assembled> {
-        let key = (hub, piece.number);
+        let key = (transport, piece.number);
         if piece.kind == Kind::Data {
             if piece.count == 1 {
                 return (piece.payload.len() <= MAX_MESSAGE_BYTES).then_some(Assembled {
@@ -76,7 +76,7 @@ impl Reassembly {
                 chunks: BTreeMap::new(),
                 payload_bytes: 0,
                 started: now,
-                patience: FIRST_PATIENCE,
+                timeout: FIRST_TIMEOUT,
                 nack_at: now,
             });
         }
@@ -87,8 +87,8 @@ impl Reassembly {
         self.bytes += piece.payload.len() + CHUNK_OVERHEAD;
         partial.payload_bytes += piece.payload.len();
         partial.chunks.insert(piece.index, piece.payload);
-        partial.patience = FIRST_PATIENCE;
-        partial.nack_at = now + FIRST_PATIENCE;
+        partial.timeout = FIRST_TIMEOUT;
+        partial.nack_at = now + FIRST_TIMEOUT;
 
         if partial.payload_bytes > MAX_MESSAGE_BYTES {
             self.remove(key);
@@ -111,8 +111,8 @@ impl Reassembly {
         None
     }
 
-    /// Gives up on old messages, and returns the NACKs that `own` hub should send now.
-    pub(crate) fn poll_nacks(&mut self, own: HubId, now: Instant) -> Vec<Piece> {
+    /// Gives up on old messages, and returns the NACKs that `own` transport should send now.
+    pub(crate) fn poll_nacks(&mut self, own: TransportId, now: Instant) -> Vec<Piece> {
         for (_, expired) in self
             .partials
             .extract_if(|_, partial| now >= partial.started + LIFETIME)
@@ -128,13 +128,13 @@ impl Reassembly {
             .partials
             .iter_mut()
             .filter(|(_, partial)| partial.nack_at <= now);
-        due.map(|(&(hub, number), partial)| {
-            partial.patience = (partial.patience * 2).min(FIRST_PATIENCE * 8);
-            partial.nack_at = now + partial.patience;
+        due.map(|(&(transport, number), partial)| {
+            partial.timeout = (partial.timeout * 2).min(FIRST_TIMEOUT * 8);
+            partial.nack_at = now + partial.timeout;
             let missing = (0..partial.count).filter(|index| !partial.chunks.contains_key(index));
             Piece {
-                from: hub_address(own),
-                to: hub_address(hub),
+                from: transport_address(own),
+                to: transport_address(transport),
                 number,
                 kind: Kind::Nack,
                 index: 0,
@@ -152,7 +152,7 @@ impl Reassembly {
         self.partials.values().map(|partial| partial.nack_at).min()
     }
 
-    fn remove(&mut self, key: (HubId, u64)) -> Option<Partial> {
+    fn remove(&mut self, key: (TransportId, u64)) -> Option<Partial> {
         let partial = self.partials.remove(&key)?;
         self.bytes -= partial.weight();
         Some(partial)
@@ -190,14 +190,14 @@ mod tests {
         let nacks = joiner.poll_nacks(8, joiner.deadline().unwrap());
         assert_eq!(
             (nacks[0].to, &nacks[0].payload[..]),
-            (hub_address(7), &[1, 0][..])
+            (transport_address(7), &[1, 0][..])
         );
 
         let repair = Piece {
             kind: Kind::Repair,
             ..chunk(1, 1, 3, "b")
         };
-        let inbox = Channel::Direct(hub_address(8));
+        let inbox = Channel::Direct(transport_address(8));
         let whole = joiner.accept(7, inbox, repair.clone(), now).unwrap();
         assert_eq!(
             (whole.channel, &whole.bytes[..]),

@@ -44,7 +44,7 @@ impl RecentSends {
         }
     }
 
-    /// The chunks that `nack` asks for, addressed to the hub that asked.
+    /// The chunks that `nack` asks for, addressed to the transport that asked.
     pub(crate) fn repairs(&self, nack: &Piece) -> Vec<Piece> {
         let Some(sent) = self.messages.get(&nack.number) else {
             return Vec::new();

@@ -17,9 +17,9 @@ use crate::transport::dds::participant::DataWriter;
 pub(crate) const TOPIC: &str = "revenge/pulse";
 
 #[derive(Default)]
-pub(crate) struct Pulse(OnceLock<Arc<DataWriter>>);
+pub(crate) struct LivenessProbe(OnceLock<Arc<DataWriter>>);
 
-impl Pulse {
+impl LivenessProbe {
     /// Also if no writer can be made, or the participant is stuck.
     pub(crate) fn has_stopped(&self, guarded: &Guarded, publisher: &Publisher) -> bool {
         let (known, publisher) = (self.0.get().cloned(), publisher.clone());

@@ -1,25 +1,25 @@
-//! Notices hubs that return after their lease ran out.
+//! Notices transports that return after their lease ran out.
 //!
 //! rustdds lists their endpoints again, but no samples pass until one side has a new participant.
-//! Silence does not show this when each side of a long cut had company.
+//! Silence does not show this when each side of a long cut still heard other peers.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Instant;
 
 use crate::transport::dds::participant::Peer;
 
-/// Far more hubs than a domain suits.
+/// Far more transports than a domain suits.
 const MAX_GONE: usize = 4096;
 
 #[derive(Default)]
-pub(crate) struct Reunions {
+pub(crate) struct PeerTracker {
     present: HashSet<Peer>,
     gone: VecDeque<Peer>,
     returned: HashMap<Peer, Instant>,
 }
 
-impl Reunions {
-    /// Takes the hubs that discovery knows now.
+impl PeerTracker {
+    /// Takes the transports that discovery knows now.
     pub(crate) fn update(&mut self, present: HashSet<Peer>, now: Instant) {
         for peer in present.difference(&self.present) {
             if self.gone.contains(peer) {
@@ -40,7 +40,7 @@ impl Reunions {
         self.gone.len()
     }
 
-    /// When the first hub returned that has not replaced its participant since.
+    /// When the first transport returned that has not replaced its participant since.
     pub(crate) fn unsettled_since(&self) -> Option<Instant> {
         self.returned.values().copied().min()
     }
@@ -51,8 +51,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_returning_hub_is_unsettled_until_it_is_replaced() {
-        let (mut reunions, now) = (Reunions::default(), Instant::now());
+    fn a_returning_transport_is_unsettled_until_it_is_replaced() {
+        let (mut peer_tracker, now) = (PeerTracker::default(), Instant::now());
         let [old, new] = [1, 2].map(|byte| Peer::of(rustdds::GUID::from_bytes([byte; 16])));
         for (present, expected) in [
             (Some(old), None),
@@ -60,9 +60,9 @@ mod tests {
             (Some(old), Some(now)),
             (Some(new), None),
         ] {
-            reunions.update(present.into_iter().collect(), now);
-            assert_eq!(reunions.unsettled_since(), expected);
+            peer_tracker.update(present.into_iter().collect(), now);
+            assert_eq!(peer_tracker.unsettled_since(), expected);
         }
-        assert_eq!((reunions.present(), reunions.departures()), (1, 2));
+        assert_eq!((peer_tracker.present(), peer_tracker.departures()), (1, 2));
     }
 }

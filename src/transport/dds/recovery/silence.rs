@@ -8,31 +8,31 @@ use std::time::{Duration, Instant};
 
 /// After this, peers have forgotten us.
 const LEASE: Duration = Duration::from_secs(50);
-const FIRST_PATIENCE: Duration = Duration::from_secs(5);
-const MAX_PATIENCE: Duration = Duration::from_secs(60);
+const FIRST_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(crate) struct Silence {
-    patience: Duration,
+pub(crate) struct SilenceTimer {
+    timeout: Duration,
     rebuild_at: Option<Instant>,
 }
 
-impl Silence {
+impl SilenceTimer {
     pub(crate) fn new() -> Self {
         Self {
-            patience: FIRST_PATIENCE,
+            timeout: FIRST_TIMEOUT,
             rebuild_at: None,
         }
     }
 
-    /// Another hub was heard.
+    /// Another transport was heard.
     pub(crate) fn heard(&mut self, now: Instant) {
-        self.patience = FIRST_PATIENCE;
+        self.timeout = FIRST_TIMEOUT;
         self.rebuild_at = Some(now + LEASE);
     }
 
     /// There is reason to think that a working participant would hear someone soon.
-    pub(crate) fn expect_company(&mut self, now: Instant) {
-        let due = now + self.patience;
+    pub(crate) fn expect_peers(&mut self, now: Instant) {
+        let due = now + self.timeout;
         self.rebuild_at = Some(self.rebuild_at.map_or(due, |at| at.min(due)));
     }
 
@@ -40,7 +40,7 @@ impl Silence {
     pub(crate) fn poll_rebuild(&mut self, now: Instant) -> bool {
         let due = self.rebuild_at.take_if(|at| *at <= now).is_some();
         if due {
-            self.patience = (self.patience * 2).min(MAX_PATIENCE);
+            self.timeout = (self.timeout * 2).min(MAX_TIMEOUT);
         }
         due
     }
@@ -51,8 +51,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_hub_left_alone_rebuilds_once_after_the_lease() {
-        let (mut silence, start) = (Silence::new(), Instant::now());
+    fn a_transport_left_alone_rebuilds_once_after_the_lease() {
+        let (mut silence, start) = (SilenceTimer::new(), Instant::now());
         assert!(!silence.poll_rebuild(start + LEASE * 9));
         silence.heard(start);
         assert!(!silence.poll_rebuild(start + LEASE / 2));
@@ -62,9 +62,9 @@ mod tests {
 
     #[test]
     fn unmet_expectations_back_off() {
-        let (mut silence, mut now) = (Silence::new(), Instant::now());
+        let (mut silence, mut now) = (SilenceTimer::new(), Instant::now());
         for seconds in [5, 10, 20, 40, 60, 60] {
-            silence.expect_company(now);
+            silence.expect_peers(now);
             now += Duration::from_secs(seconds);
             assert!(!silence.poll_rebuild(now - Duration::from_millis(1)));
             assert!(silence.poll_rebuild(now));

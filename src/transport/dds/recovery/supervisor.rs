@@ -3,8 +3,8 @@
 use std::fmt;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::silence::Silence;
-use crate::transport::dds::topic::HubId;
+use super::silence::SilenceTimer;
+use crate::transport::dds::topic::TransportId;
 
 /// Receiving nothing for less than this is no worse than a new participant.
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
@@ -86,8 +86,8 @@ pub(crate) struct Health {
 
 /// Outlives the participants that it replaces.
 pub(crate) struct Supervisor {
-    own: HubId,
-    silence: Silence,
+    own: TransportId,
+    silence: SilenceTimer,
     /// Those that are left, the first counted from `joined_at`.
     arrival_waits: &'static [Duration],
     /// `None` while there is no participant.
@@ -97,10 +97,10 @@ pub(crate) struct Supervisor {
 }
 
 impl Supervisor {
-    pub(crate) fn new(own: HubId, clocks: Clocks) -> Self {
+    pub(crate) fn new(own: TransportId, clocks: Clocks) -> Self {
         Self {
             own,
-            silence: Silence::new(),
+            silence: SilenceTimer::new(),
             arrival_waits: &[],
             joined_at: None,
             clocks,
@@ -112,12 +112,12 @@ impl Supervisor {
         self.joined_at = Some(now);
         if has_high_id {
             // A new participant takes the lowest id that is free by then.
-            self.silence.expect_company(now);
+            self.silence.expect_peers(now);
         }
     }
 
     pub(crate) fn handle_replica_discovered(&mut self, now: Instant) {
-        self.silence.expect_company(now);
+        self.silence.expect_peers(now);
     }
 
     pub(crate) fn handle_peer_heard(&mut self, now: Instant) {

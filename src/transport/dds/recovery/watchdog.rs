@@ -14,18 +14,18 @@ type Call = Box<dyn FnOnce() + Send>;
 /// Runs calls on a thread that can be abandoned.
 pub(crate) struct Watchdog {
     calls: mpsc::Sender<Call>,
-    patience: Duration,
+    timeout: Duration,
     is_stuck: AtomicBool,
 }
 
 impl Watchdog {
-    pub(crate) fn start(patience: Duration) -> std::io::Result<Self> {
+    pub(crate) fn start(timeout: Duration) -> std::io::Result<Self> {
         let (calls, queue) = mpsc::channel::<Call>();
         let thread = std::thread::Builder::new().name("dds calls".to_owned());
         thread.spawn(move || queue.into_iter().for_each(|call| call()))?;
         Ok(Self {
             calls,
-            patience,
+            timeout,
             is_stuck: AtomicBool::new(false),
         })
     }
@@ -43,7 +43,7 @@ impl Watchdog {
             let (answer, answered) = mpsc::sync_channel(1);
             let call = Box::new(move || drop(answer.send(call())));
             if self.calls.send(call).is_ok()
-                && let Ok(value) = answered.recv_timeout(self.patience)
+                && let Ok(value) = answered.recv_timeout(self.timeout)
             {
                 return Ok(value);
             }

@@ -1,4 +1,4 @@
-//! A hub outlives a participant whose lock is never released.
+//! A transport outlives a participant whose lock is never released.
 
 use std::sync::{Mutex, mpsc};
 use std::task::{Context, Wake, Waker};
@@ -18,7 +18,7 @@ impl Wake for SlowToDrop {
 
 impl Drop for SlowToDrop {
     fn drop(&mut self) {
-        self.0.lock().unwrap().recv_timeout(2 * PATIENCE).ok();
+        self.0.lock().unwrap().recv_timeout(2 * TIMEOUT).ok();
     }
 }
 
@@ -39,8 +39,13 @@ fn hold_the_lock(dds: DomainParticipant) -> mpsc::Sender<()> {
 
 #[tokio::test]
 async fn a_participant_that_is_locked_for_good_is_replaced() {
-    let stuck = Hub::open_on_this_runtime(215, &[], None).await.unwrap();
-    let (replica, client) = (Node::replica(&stuck, 1), Node::client(&hub(215).await));
+    let stuck = DdsTransport::open_on_this_runtime(215, &[], None)
+        .await
+        .unwrap();
+    let (replica, client) = (
+        Node::replica(&stuck, 1),
+        Node::client(&transport(215).await),
+    );
     client.reach(&replica, replica.direct(), 16).await;
 
     let participant = stuck.participant();
@@ -53,7 +58,7 @@ async fn a_participant_that_is_locked_for_good_is_replaced() {
 
 #[tokio::test(flavor = "current_thread")]
 async fn timers_keep_firing_while_a_call_is_stuck() {
-    let stuck = hub(217).await;
+    let stuck = transport(217).await;
     let participant = stuck.participant();
     let old = participant.borrow().clone().unwrap();
     let _release = hold_the_lock(old.call(|dds| Ok(dds.clone())).unwrap());

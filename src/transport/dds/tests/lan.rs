@@ -1,10 +1,10 @@
-//! Hubs on an Ethernet-sized link that leads nowhere, in a network namespace of the test's own.
+//! Transports on an Ethernet-sized link that leads nowhere, in a network namespace of the test's own.
 
 use super::*;
 use crate::testing::isolation::{isolate, shell};
 
-async fn lan_hub() -> Hub {
-    Hub::open_lenient(210, &["lan0".parse().unwrap()], None)
+async fn lan_transport() -> DdsTransport {
+    DdsTransport::open_lenient(210, &["lan0".parse().unwrap()], None)
         .await
         .unwrap()
 }
@@ -15,8 +15,8 @@ async fn large_messages_survive_ten_percent_loss() {
         return;
     }
     let (replica, sink) = (
-        Node::replica(&lan_hub().await, 1),
-        Node::client(&lan_hub().await),
+        Node::replica(&lan_transport().await, 1),
+        Node::client(&lan_transport().await),
     );
     sink.port.listen(Channel::Live(1));
     replica.reach(&sink, Channel::Live(1), 16).await;
@@ -38,8 +38,11 @@ async fn ports_follow_an_address_that_appears_and_changes() {
         return;
     }
     shell("ip addr flush dev lan0");
-    let hubs = [lan_hub().await, lan_hub().await];
-    let (replica, sink) = (Node::replica(&hubs[0], 1), Node::client(&hubs[1]));
+    let transports = [lan_transport().await, lan_transport().await];
+    let (replica, sink) = (
+        Node::replica(&transports[0], 1),
+        Node::client(&transports[1]),
+    );
     sink.port.listen(Channel::Live(1));
     for address in ["10.77.0.1/24", "10.78.0.1/24"] {
         shell(&format!(

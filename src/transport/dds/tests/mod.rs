@@ -1,4 +1,4 @@
-//! Hubs talking over real DDS on loopback. Each test has a domain of its own.
+//! Transports talking over real DDS on loopback. Each test has a domain of its own.
 
 mod deadlock;
 mod lan;
@@ -18,7 +18,7 @@ use crate::protocol::address::{Address, Channel};
 use crate::protocol::message::{MAX_MESSAGE_BYTES, Message};
 use crate::transport::mailbox::{Mailbox, Packet};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(150);
 
 struct Node {
@@ -27,18 +27,18 @@ struct Node {
 }
 
 impl Node {
-    fn client(hub: &Hub) -> Self {
+    fn client(transport: &DdsTransport) -> Self {
         let mailbox = Mailbox::new(64 << 20);
         Self {
-            port: hub.port(mailbox.clone()),
+            port: transport.port(mailbox.clone()),
             mailbox,
         }
     }
 
-    fn replica(hub: &Hub, id: u32) -> Self {
+    fn replica(transport: &DdsTransport, id: u32) -> Self {
         let mailbox = Mailbox::new(64 << 20);
         Self {
-            port: hub.replica_port(id, mailbox.clone()),
+            port: transport.replica_port(id, mailbox.clone()),
             mailbox,
         }
     }
@@ -59,7 +59,7 @@ impl Node {
     /// Sends a new message until `to` has it, as the protocol does.
     async fn reach(&self, to: &Node, channel: Channel, size: usize) {
         let (message, start) = (ping(size), Instant::now());
-        while start.elapsed() < PATIENCE {
+        while start.elapsed() < TIMEOUT {
             self.port.send(channel, message.clone());
             if let Ok(packet) = timeout(RETRY, to.expect(&message)).await {
                 assert_eq!(
@@ -79,19 +79,19 @@ fn ping(size: usize) -> Arc<Message> {
     Arc::new(Message::Ping(bytes.into()))
 }
 
-async fn hub(domain: u16) -> Hub {
-    Hub::open(domain, &[], None).await.unwrap()
+async fn transport(domain: u16) -> DdsTransport {
+    DdsTransport::open(domain, &[], None).await.unwrap()
 }
 
 async fn until(mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < PATIENCE, "the condition never held");
+        assert!(start.elapsed() < TIMEOUT, "the condition never held");
         sleep(Duration::from_millis(10)).await;
     }
 }
 
-/// A participant that is no hub.
+/// A participant that is no transport.
 fn stranger(domain: u16) -> Participant {
     let loopback = interface::resolve(&["127.0.0.1".parse().unwrap()]).unwrap();
     Participant::join(domain, &loopback, None, Arc::default()).unwrap()
@@ -100,8 +100,8 @@ fn stranger(domain: u16) -> Participant {
 #[tokio::test]
 async fn every_channel_carries_messages() {
     let (replica, client) = (
-        Node::replica(&hub(200).await, 1),
-        Node::client(&hub(200).await),
+        Node::replica(&transport(200).await, 1),
+        Node::client(&transport(200).await),
     );
     for channel in [
         Channel::Beacons,
@@ -120,30 +120,30 @@ async fn every_channel_carries_messages() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn other_partitions_and_inboxes_stay_off_a_hub() {
-    let (sink_hub, other_hub) = (hub(201).await, hub(201).await);
-    let replica = Node::replica(&hub(201).await, 1);
-    let (sink, neighbour) = (Node::client(&sink_hub), Node::client(&sink_hub));
-    let other = Node::client(&other_hub);
+async fn other_partitions_and_inboxes_stay_off_a_transport() {
+    let (sink_transport, other_transport) = (transport(201).await, transport(201).await);
+    let replica = Node::replica(&transport(201).await, 1);
+    let (sink, neighbour) = (Node::client(&sink_transport), Node::client(&sink_transport));
+    let other = Node::client(&other_transport);
     sink.port.listen(Channel::Live(1));
     other.port.listen(Channel::Live(2));
     replica.reach(&sink, Channel::Live(1), 16).await;
     replica.reach(&sink, sink.direct(), 16).await;
-    // Even hubs that share a slot are told apart once they have spoken.
+    // Even transports that share a slot are told apart once they have spoken.
     other.reach(&replica, replica.direct(), 16).await;
 
     replica.reach(&other, Channel::Live(2), 50_000).await;
     replica.reach(&other, other.direct(), 50_000).await;
     replica.reach(&sink, sink.direct(), 16).await;
-    assert!(sink_hub.bytes_received() < 50_000);
-    assert!(other_hub.bytes_received() > 100_000);
+    assert!(sink_transport.bytes_received() < 50_000);
+    assert!(other_transport.bytes_received() > 100_000);
     assert!(neighbour.mailbox.try_recv().is_none());
 }
 
 #[tokio::test]
 async fn a_reader_goes_with_its_last_port() {
-    let (hub, observer) = (hub(202).await, stranger(202));
-    let (first, second) = (Node::client(&hub), Node::client(&hub));
+    let (transport, observer) = (transport(202).await, stranger(202));
+    let (first, second) = (Node::client(&transport), Node::client(&transport));
     let readers = |count| {
         let observer = &observer;
         until(move || {
@@ -163,8 +163,8 @@ async fn a_reader_goes_with_its_last_port() {
 #[tokio::test(flavor = "multi_thread")]
 async fn large_messages_arrive_whole() {
     let (replica, client) = (
-        Node::replica(&hub(203).await, 1),
-        Node::client(&hub(203).await),
+        Node::replica(&transport(203).await, 1),
+        Node::client(&transport(203).await),
     );
     client.port.listen(Channel::Live(1));
     for size in [64_000, 64_992, 64_993, 512 << 10, MAX_MESSAGE_BYTES - 8] {
@@ -174,10 +174,10 @@ async fn large_messages_arrive_whole() {
 }
 
 #[tokio::test]
-async fn ports_of_one_hub_hear_each_other_once_and_never_themselves() {
-    let shared = hub(204).await;
+async fn ports_of_one_transport_hear_each_other_once_and_never_themselves() {
+    let shared = transport(204).await;
     let (sender, local) = (Node::replica(&shared, 1), Node::client(&shared));
-    let remote = Node::client(&hub(204).await);
+    let remote = Node::client(&transport(204).await);
     for node in [&sender, &local, &local, &remote] {
         node.port.listen(Channel::Control);
     }
@@ -190,7 +190,7 @@ async fn ports_of_one_hub_hear_each_other_once_and_never_themselves() {
         &local.mailbox.try_recv().unwrap().message,
         &message
     ));
-    timeout(PATIENCE, remote.expect(&message)).await.unwrap();
+    timeout(TIMEOUT, remote.expect(&message)).await.unwrap();
     // An echo of ours would have come before this.
     remote.reach(&local, local.direct(), 16).await;
     assert!(sender.mailbox.try_recv().is_none());
@@ -201,8 +201,11 @@ async fn ports_of_one_hub_hear_each_other_once_and_never_themselves() {
 
 #[tokio::test]
 async fn a_thousand_ports_share_one_decoded_message() {
-    let (replica, crowd_hub) = (Node::replica(&hub(205).await, 1), hub(205).await);
-    let crowd: Vec<_> = (0..1000).map(|_| Node::client(&crowd_hub)).collect();
+    let (replica, crowd_transport) = (
+        Node::replica(&transport(205).await, 1),
+        transport(205).await,
+    );
+    let crowd: Vec<_> = (0..1000).map(|_| Node::client(&crowd_transport)).collect();
     crowd
         .iter()
         .for_each(|node| node.port.listen(Channel::Live(1)));
@@ -218,8 +221,8 @@ async fn a_thousand_ports_share_one_decoded_message() {
 
 #[tokio::test]
 async fn undecodable_samples_are_counted_and_dropped() {
-    let (hub, stranger) = (hub(206).await, stranger(206));
-    let node = Node::client(&hub);
+    let (transport, stranger) = (transport(206).await, stranger(206));
+    let node = Node::client(&transport);
     node.port.listen(Channel::Control);
     let writer = stranger.writer(Topic::Control).unwrap();
     let frame = |payload: Bytes| {
@@ -233,7 +236,7 @@ async fn undecodable_samples_are_counted_and_dropped() {
             payload,
         };
         Frame {
-            hub: 1,
+            transport: 1,
             pieces: vec![piece],
         }
         .encode()
@@ -255,13 +258,16 @@ async fn undecodable_samples_are_counted_and_dropped() {
     ] {
         writer.write(sample, None).unwrap();
     }
-    timeout(PATIENCE, node.expect(&last)).await.unwrap();
-    assert_eq!(hub.undecodable(), 3);
+    timeout(TIMEOUT, node.expect(&last)).await.unwrap();
+    assert_eq!(transport.undecodable(), 3);
 }
 
 #[tokio::test]
 async fn close_delivers_what_was_queued() {
-    let (replica, leaving) = (Node::replica(&hub(207).await, 1), hub(207).await);
+    let (replica, leaving) = (
+        Node::replica(&transport(207).await, 1),
+        transport(207).await,
+    );
     let sink = Node::client(&leaving);
     replica.port.listen(Channel::Signalling);
     sink.reach(&replica, Channel::Signalling, 16).await;
@@ -269,31 +275,34 @@ async fn close_delivers_what_was_queued() {
     sink.port.send(Channel::Signalling, farewell.clone());
     leaving.close().await;
     assert!(leaving.participant().borrow().is_none());
-    timeout(PATIENCE, replica.expect(&farewell)).await.unwrap();
+    timeout(TIMEOUT, replica.expect(&farewell)).await.unwrap();
 }
 
 #[tokio::test]
-async fn a_dropped_hub_delivers_what_was_queued_and_ends() {
-    let (replica, leaving) = (Node::replica(&hub(218).await, 1), hub(218).await);
+async fn a_dropped_transport_delivers_what_was_queued_and_ends() {
+    let (replica, leaving) = (
+        Node::replica(&transport(218).await, 1),
+        transport(218).await,
+    );
     let (sink, mut participant) = (Node::client(&leaving), leaving.participant());
     replica.port.listen(Channel::Signalling);
     sink.reach(&replica, Channel::Signalling, 16).await;
     let last = ping(16);
     sink.port.send(Channel::Signalling, last.clone());
     drop((sink, leaving));
-    timeout(PATIENCE, replica.expect(&last)).await.unwrap();
+    timeout(TIMEOUT, replica.expect(&last)).await.unwrap();
     let ended = async { while participant.changed().await.is_ok() {} };
-    timeout(PATIENCE, ended).await.unwrap();
+    timeout(TIMEOUT, ended).await.unwrap();
 }
 
 #[tokio::test]
-async fn twin_replicas_hear_each_other_and_the_newer_is_reachable() {
+async fn replicas_of_one_id_hear_each_other_and_the_newer_is_reachable() {
     let (old, client) = (
-        Node::replica(&hub(208).await, 1),
-        Node::client(&hub(208).await),
+        Node::replica(&transport(208).await, 1),
+        Node::client(&transport(208).await),
     );
     old.reach(&client, client.direct(), 16).await;
-    let new = Node::replica(&hub(208).await, 1);
+    let new = Node::replica(&transport(208).await, 1);
     client.reach(&new, new.direct(), 16).await;
     old.port.listen(Channel::Beacons);
     new.reach(&old, Channel::Beacons, 16).await;
@@ -303,8 +312,8 @@ async fn twin_replicas_hear_each_other_and_the_newer_is_reachable() {
 async fn a_late_replica_moves_to_where_late_clients_find_it() {
     let mut crowd: Vec<_> = (0..12).map(|_| stranger(211)).collect();
     let (replica, client) = (
-        Node::replica(&hub(211).await, 1),
-        Node::client(&hub(211).await),
+        Node::replica(&transport(211).await, 1),
+        Node::client(&transport(211).await),
     );
     crowd.pop();
     client.reach(&replica, replica.direct(), 16).await;
@@ -314,11 +323,11 @@ async fn a_late_replica_moves_to_where_late_clients_find_it() {
 #[tokio::test]
 async fn bad_domains_and_interfaces_are_refused() {
     assert!(matches!(
-        Hub::open(233, &[], None).await,
+        DdsTransport::open(233, &[], None).await,
         Err(DdsError::Domain(233))
     ));
     let absent = ["absent0".parse().unwrap()];
-    let error = Hub::open(209, &absent, None)
+    let error = DdsTransport::open(209, &absent, None)
         .await
         .err()
         .unwrap()
@@ -328,7 +337,9 @@ async fn bad_domains_and_interfaces_are_refused() {
         "{error}"
     );
 
-    let waiting = Hub::open_lenient(209, &absent, None).await.unwrap();
+    let waiting = DdsTransport::open_lenient(209, &absent, None)
+        .await
+        .unwrap();
     assert!(waiting.participant().borrow().is_none());
     waiting.close().await;
 }

@@ -1,4 +1,4 @@
-//! A hub outlives either thread of rustdds.
+//! A transport outlives either thread of rustdds.
 
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
@@ -16,7 +16,7 @@ fn thread_named(name: &str) -> Option<Pid> {
     Pid::from_raw(task.file_name().to_str()?.parse().ok()?)
 }
 
-fn has_pulse(participant: &Guarded) -> bool {
+fn has_probe(participant: &Guarded) -> bool {
     let topics = participant.call(|dds| Ok(dds.discovered_topics())).unwrap();
     topics
         .iter()
@@ -25,17 +25,17 @@ fn has_pulse(participant: &Guarded) -> bool {
 
 #[tokio::test]
 async fn a_participant_that_loses_a_thread_is_replaced() {
-    // In a process of its own, so that the threads are this hub's.
+    // In a process of its own, so that the threads are this transport's.
     if !isolate("true") {
         return;
     }
     let _handler = signal(SignalKind::window_change()).unwrap();
-    let hub = hub(216).await;
-    let participant = hub.participant();
+    let transport = transport(216).await;
+    let participant = transport.participant();
     let own = || participant.borrow().as_ref().map(|guarded| guarded.own);
     for name in ["RustDDS discove", "RustDDS Partici"] {
         // Until then, the failure to make this writer would give the loss away.
-        until(|| participant.borrow().as_ref().is_some_and(has_pulse)).await;
+        until(|| participant.borrow().as_ref().is_some_and(has_probe)).await;
         let (old, thread) = (own(), thread_named(name).unwrap());
         // Linux prefers the thread that a signal names, and the interrupted wait ends it.
         until(|| kill_process(thread, Signal::WINCH).is_err()).await;

@@ -8,27 +8,43 @@
 //! ```
 
 #![warn(missing_docs)]
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "the default build judges what is unused"
+    )
+)]
 
+#[cfg(feature = "cli")]
 mod cli;
 mod client;
 mod clock;
 mod error;
+#[cfg(feature = "cli")]
 mod formats;
+#[cfg(feature = "cli")]
 mod ingest;
+#[cfg(feature = "cli")]
 mod interop;
 mod item;
 mod keys;
+#[cfg(feature = "cli")]
 mod monitor;
 mod protocol;
 mod qos;
 mod runtime;
+#[cfg(feature = "cli")]
 mod server;
+#[cfg(feature = "cli")]
 mod store;
 mod sys;
 #[cfg(test)]
 mod testing;
 mod transport;
 
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main as cli_main;
 pub use client::Client;

@@ -86,7 +86,7 @@ def bench(scenario: str, *flags: str, host: Sequence[str] = ()) -> Figures:
 
 
 def jetstream(scenario: str, items: int, sinks: int) -> Figures:
-    driver = JETSTREAM / "target/release/jetstream-bench"
+    driver = JETSTREAM / "target/release/examples/jetstream-bench"
     with scratch() as folder:
         return report([str(driver), scenario, str(folder), str(items), str(sinks)], scenario)
 

@@ -32,8 +32,8 @@ PARTS = {
 
 
 def build() -> None:
-    for package in (ROOT, JETSTREAM):
-        command = ["cargo", "build", "--release", "--locked", "--all-features"]
+    for package, targets in ((ROOT, "--bins"), (JETSTREAM, "--examples")):
+        command = ["cargo", "build", "--release", "--locked", "--all-features", targets]
         subprocess.run(command, cwd=package, check=True)
 
 

@@ -27,4 +27,3 @@ mod sinks;
 mod stories;
 mod support;
 mod trust;
-mod upgrade;

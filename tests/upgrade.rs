@@ -1,5 +1,9 @@
 //! Replicas of the last release are upgraded one at a time, under load. `docs/campaign.md` has the command.
 
+#[allow(dead_code, unused_imports, reason = "`tests/wire` uses the rest")]
+#[path = "wire/support/mod.rs"]
+mod support;
+
 use std::process::Command;
 
 use serde_json::json;
@@ -7,7 +11,6 @@ use serde_json::json;
 use crate::support::{Cluster, Process, Traffic};
 
 #[test]
-#[ignore = "run by hand: it needs a build of the last release in REVENGE_RELEASED"]
 fn three_replicas_are_upgraded_one_at_a_time_under_load() {
     let binary = std::env::var("REVENGE_RELEASED").expect("REVENGE_RELEASED names the old binary");
     let released = |command: Command| {

@@ -188,7 +188,6 @@ fn under_invitation() {
 }
 
 #[test]
-#[ignore = "takes two minutes"]
 fn a_cut_that_outlasts_the_lease() {
     if let Some(mut world) = World::start("bully", Box::new(|_, _| {})) {
         let faults = Faults::draw(&[Kind::LongCut], &mut Rng::with_seed(seed()));

@@ -110,7 +110,7 @@ fn unread_streams_of_the_largest_items_share_a_budget() {
 /// Each stream stalls in the middle of another item, so that only closing it frees any memory.
 #[test]
 #[ignore = "a measurement, which takes minutes in a debug build"]
-fn unread_streams_of_different_items_share_a_budget() {
+fn measure_unread_streams_of_different_items() {
     crowd(500, &"x".repeat(1_000_000), 500);
 }
 

@@ -35,7 +35,7 @@ async fn arrivals(mut sink: Sink) -> Vec<Instant> {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "a measurement"]
-async fn a_thousand_sinks_on_one_relay() {
+async fn measure_a_thousand_sinks_on_one_relay() {
     let (keys, cluster) = (Keys::new(), Cluster::start(3, &[]));
     let gateway = Gateway::start(
         &cluster,

@@ -92,7 +92,6 @@ fn a_cut_that_ends_the_connection_loses_nothing() {
 }
 
 #[test]
-#[ignore = "it is the test above, with a longer wait"]
 fn a_cut_of_a_minute_loses_nothing() {
     two_sites_are_cut_apart_for(Duration::from_secs(60));
 }

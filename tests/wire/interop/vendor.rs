@@ -36,14 +36,20 @@ impl Vendor {
         let build = Path::new(env!("CARGO_TARGET_TMPDIR")).join("fastdds");
         let lock = File::create(build.with_extension("lock")).unwrap();
         lock.lock().unwrap();
-        let _cores = crate::support::hog();
-        let made = Command::new("make")
-            .args(["-j2", "-C", &format!("{EXAMPLES}/fastdds")])
-            .arg(format!("BUILD={}", build.display()))
-            .output()
-            .unwrap();
-        let errors = String::from_utf8_lossy(&made.stderr);
-        assert!(made.status.success(), "{errors}");
+        let make = |flag| {
+            Command::new("make")
+                .args([flag, "-C", &format!("{EXAMPLES}/fastdds")])
+                .arg(format!("BUILD={}", build.display()))
+                .output()
+                .unwrap()
+        };
+        // `.ci/run` has built them already.
+        if !make("--question").status.success() {
+            let _cores = crate::support::hog();
+            let made = make("--jobs=2");
+            let errors = String::from_utf8_lossy(&made.stderr);
+            assert!(made.status.success(), "{errors}");
+        }
         Some(Self::FastDds(build))
     }
 

@@ -9,8 +9,8 @@ mod skip;
 mod traffic;
 
 use std::fmt::Debug;
+use std::fs::File;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, Domain};
@@ -37,9 +37,11 @@ pub fn eventually<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, 
 }
 
 /// Keeps apart the tests that each need most of two cores. Hold it for as long as the test runs.
-pub fn hog() -> MutexGuard<'static, ()> {
-    static CORES: Mutex<()> = Mutex::new(());
-    CORES.lock().unwrap_or_else(PoisonError::into_inner)
+/// Add the test to the group in `.config/nextest.toml` too, so that others run while it waits.
+pub fn hog() -> File {
+    let lock = File::create(concat!(env!("CARGO_TARGET_TMPDIR"), "/cores.lock")).unwrap();
+    lock.lock().unwrap();
+    lock
 }
 
 /// A file of `tests/fixtures/cases`.

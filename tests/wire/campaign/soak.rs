@@ -17,15 +17,18 @@ use crate::support::{Cluster, PATIENCE, eventually};
 /// a hub and a cursor remember.
 const VISITS: usize = 1000;
 const MEMORY_SLACK_KIB: u64 = 2048;
+/// In the short run a replica reaches 20,000, and the sink 14,500.
+const MAX_SHORT_RUN_MEMORY_KIB: u64 = 23_000;
 const ITEMS_PER_VISIT: usize = 10;
 const BODY_BYTES: usize = 4000;
 const RETAINED_BYTES: u64 = 1_000_000;
 /// The write-ahead log is checkpointed at 4 MiB, and pages are not full.
 const MAX_DISK_BYTES: u64 = 2 * RETAINED_BYTES + (6 << 20);
-/// The shared inboxes, four common topics, and three for each replica.
-const MAX_TOPICS: u64 = 256 + 4 + 3 * 3;
+/// Runs reach 34: about 20 that stay, and the inboxes of the last visitors, whose writers linger
+/// for 10 s. A visit takes about a second. Writers that stayed would add some 40 in the short run.
+const MAX_TOPICS: u64 = 38;
 const SAMPLES: usize = 30;
-/// Caches take minutes to fill, so memory and the cursor are judged only in a run this long.
+/// Caches take minutes to fill, so only in a run this long must memory and the cursor be level.
 const LONG_RUN: Duration = Duration::from_secs(600);
 
 /// A quantity over time.
@@ -80,7 +83,7 @@ impl Gauges {
         }
     }
 
-    fn note_process(&mut self, name: &str, id: u32, with_memory: bool) {
+    fn note_process(&mut self, name: &str, id: u32, memory: Option<Limit>) {
         let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap();
         let field = |label: &str| {
             let rest = status.lines().find_map(|line| line.strip_prefix(label));
@@ -89,18 +92,13 @@ impl Gauges {
         };
         let handles = fs::read_dir(format!("/proc/{id}/fd")).unwrap().count() as u64;
         let level = |slack| Limit::Level { slack };
-        if with_memory {
-            self.note(
-                format!("{name}, KiB of memory"),
-                field("RssAnon:"),
-                Limit::LevelPeaks {
-                    slack: MEMORY_SLACK_KIB,
-                },
-            );
+        if let Some(limit) = memory {
+            self.note(format!("{name}, KiB of memory"), field("RssAnon:"), limit);
         }
         self.note(format!("{name}, threads"), field("Threads:"), level(2));
         // A new inbox costs a writer, which has file handles of its own, until it has long been idle.
-        let slack = if with_memory { 8 } else { 32 };
+        let is_settled = matches!(memory, Some(Limit::LevelPeaks { .. }));
+        let slack = if is_settled { 8 } else { 32 };
         self.note(format!("{name}, file handles"), handles, level(slack));
     }
 }
@@ -183,6 +181,12 @@ fn visitors_leave_nothing_behind() {
         None => (2 * SAMPLES, Duration::ZERO),
     };
     let is_long = asked_time() >= Some(LONG_RUN);
+    let memory = match asked_time() {
+        None => Some(Limit::Ceiling(MAX_SHORT_RUN_MEMORY_KIB)),
+        Some(_) => is_long.then_some(Limit::LevelPeaks {
+            slack: MEMORY_SLACK_KIB,
+        }),
+    };
     let cluster = Cluster::start(3, &["--retain-size", &RETAINED_BYTES.to_string()]);
     let cursor = cluster.path("cursor");
     let resident = cluster.subscribe(&["--durable", &cursor]);
@@ -211,7 +215,7 @@ fn visitors_leave_nothing_behind() {
             continue;
         }
         for (&id, replica) in &cluster.replicas {
-            gauges.note_process(&format!("replica {id}"), replica.id(), is_long);
+            gauges.note_process(&format!("replica {id}"), replica.id(), memory);
             let name = format!("replica {id}, bytes on disk");
             gauges.note(
                 name,
@@ -219,7 +223,7 @@ fn visitors_leave_nothing_behind() {
                 Limit::Ceiling(MAX_DISK_BYTES),
             );
         }
-        gauges.note_process("resident sink", resident.id(), is_long);
+        gauges.note_process("resident sink", resident.id(), memory);
         gauges.note(
             "DDS topics".into(),
             topics(&bystander),
@@ -233,7 +237,7 @@ fn visitors_leave_nothing_behind() {
                 Limit::LevelPeaks { slack: 0 },
             );
             // Its memory holds all that the resident printed.
-            gauges.note_process("the library's process", std::process::id(), false);
+            gauges.note_process("the library's process", std::process::id(), None);
             let latest = gauges.0.iter().map(|series| series.values.last().unwrap());
             println!(
                 "{:.0?}: {:?}",

@@ -48,7 +48,8 @@ fn awkward_items(prefix: &str) -> Vec<[String; 3]> {
     let large = "Ωμέγα ".repeat(200_000 / 11) + "end";
     let items = [
         ("text", "Σεισμός στην Κρήτη 地震 🌍", "Città, naïve, שלום"),
-        ("empty", "", ""),
+        ("no-body", "Only a headline", ""),
+        ("no-headline", "", "Only a body"),
         ("large", "Long read", &large),
     ];
     let own = |(id, headline, body): (&str, &str, &str)| {

@@ -160,7 +160,7 @@ impl Relay {
                 lacking.push(Arc::clone(batch));
             }
         }
-        to.stories.end_reply();
+        to.stories.end_reply(now);
         match declined && lacking.is_empty() {
             true => to.pull_at = Some(now.steady + BACK_OFF),
             false => to.offer(now, lacking, reply.more),
@@ -212,7 +212,11 @@ impl Relay {
             let for_gap = other
                 .gaps
                 .review(now, &end.contacts.live_replicas, &other.held, serves);
-            let source = chosen.and(for_gap).or(chosen);
+            let for_stories = other
+                .stories
+                .awaited_source(now)
+                .filter(|&id| end.contacts.live_replicas.get(now, id).is_some_and(serves));
+            let source = chosen.and(for_stories.or(for_gap)).or(chosen);
             if std::mem::replace(&mut end.source, source) != source {
                 other.pulls.reset();
             }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::address::ReplicaId;
+use super::gaps::MEMBER_TIMEOUT;
 use super::message::MAX_MEMBERS;
 use super::time::{Moment, Now};
 
@@ -26,6 +27,8 @@ pub(super) struct StoryTransfer {
     /// The source that has just sent all.
     complete: Option<Run>,
     is_wanted: bool,
+    /// When the source last had a gap that waited for the stories.
+    wanted_at: Option<Moment>,
     stalled_since: Option<Moment>,
 }
 
@@ -45,9 +48,18 @@ impl StoryTransfer {
     }
 
     /// Call it after each reply with news. The next gap may hide newer changes.
-    pub(super) fn end_reply(&mut self) {
+    pub(super) fn end_reply(&mut self, now: Now) {
         self.complete = None;
         self.stalled_since.take_if(|_| !self.is_wanted);
+        self.wanted_at = self.is_wanted.then_some(now.steady);
+    }
+
+    /// The source whose gap waits. Turning to another now could go back and forth for ever.
+    pub(super) fn awaited_source(&self, now: Now) -> Option<ReplicaId> {
+        let is_fresh = self
+            .wanted_at
+            .is_some_and(|at| now.since(at) < MEMBER_TIMEOUT);
+        self.source.filter(|_| is_fresh).map(|(id, _)| id)
     }
 
     /// The change after which to pull a page. Pages and news take turns.

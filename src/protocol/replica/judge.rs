@@ -194,10 +194,11 @@ impl Submitted<'_> {
             }
             _ => stated,
         };
-        let serial = if stated == 0 {
-            story.highest_serial.saturating_add(1)
-        } else {
-            stated
+        let serial = match (stated, story.highest_serial) {
+            // All its versions came without their text, which holds the serial.
+            (0, 0) => number,
+            (0, highest) => highest.saturating_add(1),
+            (stated, _) => stated,
         };
         match number {
             FINAL_VERSION => self.out_of_versions(),

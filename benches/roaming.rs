@@ -1,4 +1,4 @@
-//! How long a roam interrupts the news: `cargo bench --bench roaming`. See docs/roaming.md.
+//! How long a roam interrupts the news: `cargo bench --bench roaming`. See docs/performance.md.
 
 #[path = "../tests/wire/networks/hosts.rs"]
 mod hosts;

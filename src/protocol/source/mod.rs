@@ -144,7 +144,7 @@ impl<T> Lane<T> {
         }
     }
 
-    /// Makes the next batch, unless its items should wait for more items.
+    /// `None` if the send window is full, or a partial batch should wait for more items.
     fn build_batch(
         &mut self,
         now: Now,

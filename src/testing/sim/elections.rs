@@ -34,7 +34,7 @@ fn cost(seed: u64, size: u32, algorithm: Algorithm) -> (u32, Duration) {
     (messages.get(), world.time - died_at)
 }
 
-/// With `--nocapture` this prints the table of `docs/architecture.md`.
+/// With `--nocapture` this prints the table of `docs/performance.md`.
 #[test]
 fn bully_costs_the_square_and_invitation_the_number_of_members() {
     for size in [3, 7, 15, 31] {

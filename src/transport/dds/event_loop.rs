@@ -158,7 +158,7 @@ impl EventLoop {
                 (error, _) => failed(error.to_string()),
             })?;
         self.supervisor
-            .handle_joined(participant.is_obscure, Instant::now());
+            .handle_joined(participant.misses_announcements, Instant::now());
         self.announce
             .send_replace(Some(participant.guarded.clone()));
         self.session = Some(Endpoints::new(self.shared.clone(), participant));

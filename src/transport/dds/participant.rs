@@ -65,8 +65,8 @@ pub(crate) struct Participant {
     number: u16,
     pub(crate) guarded: Guarded,
     pub(crate) medium: Medium,
-    /// Whether newcomers' announcements pass this participant by.
-    pub(crate) is_obscure: bool,
+    /// True on loopback if its id is 12 or more. rustdds sends discovery announcements only to ids below 12.
+    pub(crate) misses_announcements: bool,
     /// Whether it needs `self_unmatch`, which DDS Security would not accept.
     is_deaf_to_itself: bool,
     /// Since the last `self_unmatch`, or the start.
@@ -108,7 +108,7 @@ impl Participant {
             } else {
                 Medium::LAN
             },
-            is_obscure: loopback_only && dds.participant_id() >= ANNOUNCED_ON_LOOPBACK,
+            misses_announcements: loopback_only && dds.participant_id() >= ANNOUNCED_ON_LOOPBACK,
             is_deaf_to_itself: loopback_only && security.is_none(),
             has_new_reliable_endpoints: AtomicBool::new(true),
             farewells: AtomicU32::new(0),
@@ -124,7 +124,7 @@ impl Participant {
 
     /// Whether a new participant would get one of the numbers that newcomers announce to.
     pub(crate) fn could_leave_obscurity(&self) -> bool {
-        self.is_obscure
+        self.misses_announcements
             && (0..ANNOUNCED_ON_LOOPBACK).any(|number| {
                 UdpSocket::bind((Ipv4Addr::LOCALHOST, self.discovery_port(number))).is_ok()
             })

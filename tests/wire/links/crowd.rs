@@ -1,4 +1,4 @@
-//! The measurement of many sinks on links to one relay. `docs/links.md` says how to run it.
+//! The measurement of many sinks on links to one relay. `docs/performance.md` says how to run it.
 
 use std::time::{Duration, Instant};
 

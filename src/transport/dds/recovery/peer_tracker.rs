@@ -1,7 +1,7 @@
 //! Notices transports that return after their lease ran out.
 //!
 //! rustdds lists their endpoints again, but no samples pass until one side has a new participant.
-//! Silence does not show this when each side of a long cut still heard other peers.
+//! The silence timeout misses this if each side of a long network split still heard other peers.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Instant;

@@ -1,8 +1,8 @@
 //! The public handles: a client, and its sources and sinks.
 
+mod budget_share;
 mod cursor_file;
 pub(crate) mod options;
-mod ration;
 pub(crate) mod sink;
 pub(crate) mod source;
 mod stories;

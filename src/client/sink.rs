@@ -13,9 +13,9 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::Sleep;
 
 use super::Inner;
+use super::budget_share::{self, BudgetShare};
 use super::cursor_file::CursorFile;
 use super::options::{Location, SinkOptions};
-use super::ration::{self, Ration};
 use crate::clock;
 use crate::error::Error;
 use crate::item::Item;
@@ -58,7 +58,7 @@ struct State {
     /// The application has dealt with all that it was handed.
     dealt_with: bool,
     saving: Option<Saving>,
-    ration: Option<Ration>,
+    budget_share: Option<BudgetShare>,
     closed: bool,
 }
 
@@ -102,7 +102,7 @@ impl Sink {
             waker: None,
             dealt_with: true,
             saving: None,
-            ration: None,
+            budget_share: None,
             closed: false,
         });
         let (driven, wiring) = (Arc::clone(&shared), Wiring::to_sites(&client.sites));
@@ -328,8 +328,8 @@ impl State {
         {
             waker.wake();
         }
-        if let Some(ration) = &mut self.ration {
-            ration.advance(&mut self.machine, now);
+        if let Some(budget_share) = &mut self.budget_share {
+            budget_share.advance(&mut self.machine, now);
         }
         self.save_if_due(now);
         ControlFlow::Continue(next)
@@ -354,20 +354,20 @@ async fn drive(shared: Arc<Shared<State>>, wiring: Wiring, budget: Option<Arc<Bu
     let wanted = Arc::new(Notify::new());
     {
         let mut state = shared.lock();
-        let ration = Ration::new(&mut state.machine, &budget, &wanted);
-        state.ration = Some(ration);
+        let budget_share = BudgetShare::new(&mut state.machine, &budget, &wanted);
+        state.budget_share = Some(budget_share);
     }
     let standing = || shared.lock().machine.inbox.standing;
     let permit = |permit| {
         let state = &mut *shared.lock();
-        if let Some(ration) = &mut state.ration {
-            ration.permit(&mut state.machine, permit);
+        if let Some(budget_share) = &mut state.budget_share {
+            budget_share.permit(&mut state.machine, permit);
         }
         shared.poke();
     };
     tokio::select! {
         () = shared.drive(wiring, State::turn) => {}
-        never = ration::fetch_permits(&budget, &wanted, standing, permit) => match never {},
+        never = budget_share::fetch_permits(&budget, &wanted, standing, permit) => match never {},
     }
 }
 

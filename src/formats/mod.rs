@@ -1,4 +1,4 @@
-//! The item, and the formats in which it comes and goes.
+//! Converts bytes to items and back.
 
 mod feed;
 mod html;

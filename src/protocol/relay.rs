@@ -152,7 +152,7 @@ impl Relay {
                 && !(to
                     .gaps
                     .accept(now, &from.contacts.live_replicas, &held, source, batch)
-                    && to.stories.admits_gap(now))
+                    && to.stories.admits_gap())
             {
                 declined = true;
             } else {

@@ -3,15 +3,15 @@
 //! Else the far domain would keep an old version as the latest, or the text of a killed story.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use super::address::ReplicaId;
 use super::gaps::MEMBER_TIMEOUT;
 use super::message::MAX_MEMBERS;
 use super::time::{Moment, Now};
 
-/// Replicas of store format 1 list no stories, and never answer.
-const TIMEOUT: Duration = Duration::from_secs(30);
+/// Replicas of store format 1 list no stories. They show by passing over this many requests in a
+/// row, though they answer those for news in between.
+const MAX_UNANSWERED: u32 = 64;
 
 /// A replica and its incarnation, if it is heard.
 pub(super) type Run = Option<(ReplicaId, u64)>;
@@ -29,7 +29,7 @@ pub(super) struct StoryTransfer {
     is_wanted: bool,
     /// When the source last had a gap that waited for the stories.
     wanted_at: Option<Moment>,
-    stalled_since: Option<Moment>,
+    unanswered: u32,
 }
 
 impl StoryTransfer {
@@ -41,16 +41,17 @@ impl StoryTransfer {
     }
 
     /// Whether a gap may cross. If not, the next request is for a page.
-    pub(super) fn admits_gap(&mut self, now: Now) -> bool {
-        let since = *self.stalled_since.get_or_insert(now.steady);
-        self.is_wanted = self.complete != Some(self.source) && now.since(since) < TIMEOUT;
+    pub(super) fn admits_gap(&mut self) -> bool {
+        self.is_wanted = self.complete != Some(self.source) && self.unanswered < MAX_UNANSWERED;
         !self.is_wanted
     }
 
     /// Call it after each reply with news. The next gap may hide newer changes.
     pub(super) fn end_reply(&mut self, now: Now) {
         self.complete = None;
-        self.stalled_since.take_if(|_| !self.is_wanted);
+        if !self.is_wanted {
+            self.unanswered = 0;
+        }
         self.wanted_at = self.is_wanted.then_some(now.steady);
     }
 
@@ -65,6 +66,7 @@ impl StoryTransfer {
     /// The change after which to pull a page. Pages and news take turns.
     pub(super) fn take_request(&mut self) -> Option<u64> {
         let after = self.copied.get(&self.source).copied().unwrap_or(0);
+        self.unanswered += u32::from(self.is_wanted);
         std::mem::take(&mut self.is_wanted).then_some(after)
     }
 
@@ -76,7 +78,31 @@ impl StoryTransfer {
     pub(super) fn taken(&mut self) {
         if let Some((source, through, more)) = self.offered.take() {
             self.copied.insert(source, through);
-            (self.complete, self.stalled_since) = ((!more).then_some(source), None);
+            (self.complete, self.unanswered) = ((!more).then_some(source), 0);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gap_waits_for_the_last_page_or_for_many_requests_in_vain() {
+        let mut transfer = StoryTransfer::default();
+        for (after, more) in [(0, true), (7, false)] {
+            assert!(!transfer.admits_gap());
+            assert_eq!(transfer.take_request(), Some(after));
+            transfer.offer(Some((after + 7, more)));
+            transfer.taken();
+        }
+        assert!(transfer.admits_gap());
+
+        transfer.follow(Some((2, 1)), None);
+        for _ in 0..MAX_UNANSWERED {
+            assert!(!transfer.admits_gap());
+            assert_eq!(transfer.take_request(), Some(0));
+        }
+        assert!(transfer.admits_gap());
     }
 }

@@ -104,6 +104,10 @@ fn a_feed_s_story_keeps_its_released_id_and_so_its_hold() {
     publish(feed.replace("tables change", "tables again"))
         .exits(0)
         .assert_told("held by an editor");
+    let third = feed
+        .replace("Harbour Post", "Hill Post")
+        .replace("harbour.", "hill.");
+    assert_eq!(publish(third).exits(0).json().len(), 3);
 }
 
 #[test]

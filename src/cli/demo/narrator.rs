@@ -27,7 +27,7 @@ pub(super) enum Voice {
 pub(super) struct Narrator {
     started: Instant,
     coloured: bool,
-    /// The number of the last happening told, for each site.
+    /// The number of the last event told, for each site.
     told: [u64; 2],
     next_headline: Instant,
 }
@@ -56,7 +56,7 @@ impl Narrator {
         print(line.as_bytes())
     }
 
-    /// What the chronicle has gained since the last call, in words.
+    /// What the history has gained since the last call, in words.
     pub(super) fn news_of(&mut self, site: usize, history: &ClusterHistory) -> Vec<String> {
         let latest = &history.timeline.latest;
         let told = std::mem::replace(&mut self.told[site], latest.back().map_or(0, |h| h.number));

@@ -214,7 +214,7 @@ impl Show {
             }
             self.narrate().await?;
         }
-        // The chronicle may be a moment behind what we saw.
+        // The history may be a moment behind what we saw.
         self.narrate().await
     }
 

@@ -32,7 +32,7 @@ impl DiscoveryWatcher {
         (self.participant.borrow_and_update().clone()).map(Domain::new)
     }
 
-    /// Takes a discovered endpoints whenever discovery has news, until the participant is replaced.
+    /// Takes the discovered endpoints whenever discovery has news, until the participant is replaced.
     pub(crate) async fn watch(
         &mut self,
         domain: Option<&Domain>,

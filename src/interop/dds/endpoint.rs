@@ -17,7 +17,7 @@ use crate::transport::dds::recovery::guarded::Guarded;
 /// How far a writer of news may run ahead of our thread. rustdds keeps this many, read or not.
 const NEWS_DEPTH: i32 = 4096;
 const REQUEST_DEPTH: i32 = 256;
-/// More than an writer ever gives one writer, so that no write finds it full.
+/// More than a `RotatingWriter` ever gives one writer, so that no write finds it full.
 const WINDOW: i32 = 1 << 16;
 
 /// A transport's participant. Dropping it, or what is made from it, may block.
@@ -57,12 +57,12 @@ impl Domain {
         &self,
         topic: Topic,
     ) -> Result<RotatingWriter<impl WriterFactory<Sample = T> + use<T>>, String> {
-        let press = Writers {
+        let factory = Writers {
             domain: self.clone(),
             topic,
             sample: PhantomData,
         };
-        RotatingWriter::open(press, topic.names().0, self.renewals.subscribe()).await
+        RotatingWriter::open(factory, topic.names().0, self.renewals.subscribe()).await
     }
 
     pub(super) fn dds_reader(&self, topic: Topic, reliable: bool) -> Result<DataReader, String> {

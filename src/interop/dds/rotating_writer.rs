@@ -37,7 +37,7 @@ pub(crate) trait WriterFactory {
 }
 
 pub(crate) struct RotatingWriter<P: WriterFactory> {
-    press: P,
+    factory: P,
     topic: &'static str,
     writer: P::Writer,
     /// With the time by which readers know it.
@@ -53,13 +53,13 @@ pub(crate) struct RotatingWriter<P: WriterFactory> {
 
 impl<P: WriterFactory> RotatingWriter<P> {
     pub(crate) async fn open(
-        press: P,
+        factory: P,
         topic: &'static str,
         renewals: watch::Receiver<()>,
     ) -> Result<Self, String> {
         Ok(Self {
-            writer: press.open().await?,
-            press,
+            writer: factory.open().await?,
+            factory,
             topic,
             successor: None,
             renewals,
@@ -133,9 +133,9 @@ impl<P: WriterFactory> RotatingWriter<P> {
     }
 
     async fn open_successor(&mut self) -> Result<(), String> {
-        let successor = (self.press.open().await?, Instant::now() + MATCHING);
+        let successor = (self.factory.open().await?, Instant::now() + MATCHING);
         match self.successor.replace(successor) {
-            Some((unused, _)) => self.press.close(unused).await,
+            Some((unused, _)) => self.factory.close(unused).await,
             None => Ok(()),
         }
     }
@@ -148,7 +148,7 @@ impl<P: WriterFactory> RotatingWriter<P> {
         sleep_until(matched_at).await;
         (self.written, self.is_renewing) = (0, false);
         let retired = std::mem::replace(&mut self.writer, successor);
-        self.press.close(retired).await?;
+        self.factory.close(retired).await?;
         for (sample, weight) in self.unsure.as_mut().map(std::mem::take).unwrap_or_default() {
             self.write_in_bursts(sample, weight).await?;
         }

@@ -252,7 +252,7 @@ impl Intake {
                 });
                 let is_fresh = beacon.writable && lane.is_due(now, timeout);
                 if is_fresh {
-                    lane.board(now, guid, priority, is_sole_submitter, oldest);
+                    lane.build_batch(now, guid, priority, is_sole_submitter, oldest);
                 }
                 if is_fresh || now.since(lane.sent_at) >= RESEND {
                     lane.send(now, &after, &mut self.submits);
@@ -293,7 +293,7 @@ impl Lane {
     }
 
     /// Makes a round of the oldest items. `unsettled` is the lowest number that each priority holds.
-    fn board(
+    fn build_batch(
         &mut self,
         now: Now,
         writer: Guid,

@@ -15,14 +15,14 @@ pub(super) async fn stream(context: &Context) -> Failed {
             break heads;
         }
     };
-    let edge = PartitionWriter::start(&context.dds)?;
+    let writer = PartitionWriter::start(&context.dds)?;
     let streaming = async {
         let mut pull = Pull {
             sink: String::new(),
             replica: context.id,
             cursor,
         };
-        let mut rotating_writer = edge.rotating_writer(partition_name(context.id)).await?;
+        let mut rotating_writer = writer.rotating_writer(partition_name(context.id)).await?;
         tokio::time::sleep(MATCHING).await;
         loop {
             let Some(pulled) = store.pull(pull.clone(), true).await else {
@@ -36,7 +36,7 @@ pub(super) async fn stream(context: &Context) -> Failed {
         }
     };
     tokio::select! {
-        cause = edge.failure() => Err(cause),
+        cause = writer.failure() => Err(cause),
         failed = streaming => failed,
     }
 }

@@ -1,4 +1,4 @@
-//! What has happened in a domain, as one who only listens can tell: a survey with a memory.
+//! What has happened in a domain, as one who only listens can tell: a `ClusterView` over time.
 
 mod changes;
 mod relay_counters;

@@ -14,32 +14,46 @@ pub(super) struct ClockGuard {
     wait: Duration,
     /// The last reading that was believed.
     trusted: Now,
+    /// The first reading after the last step, while that is not believed.
+    stepped: Option<Now>,
 }
 
 impl ClockGuard {
     pub(super) fn new(now: Now, wait: Duration) -> Self {
-        Self { wait, trusted: now }
-    }
-
-    fn expected(&self, now: Now) -> WallTime {
-        self.trusted.wall.plus(now.since(self.trusted.steady))
+        Self {
+            wait,
+            trusted: now,
+            stepped: None,
+        }
     }
 
     /// A step back must last too, or its correction would count as a step forward.
     pub(super) fn tick(&mut self, now: Now) {
-        let expected = self.expected(now);
-        let is_steady = (expected.minus(TOLERANCE)..=expected.plus(TOLERANCE)).contains(&now.wall);
-        if is_steady || now.since(self.trusted.steady) >= self.wait {
-            self.trusted = now;
+        let stepped = self
+            .stepped
+            .filter(|&then| agrees(then, now))
+            .unwrap_or(now);
+        self.stepped = Some(stepped);
+        if agrees(self.trusted, now) || now.since(stepped.steady) >= self.wait {
+            (self.trusted, self.stepped) = (now, None);
         }
     }
 
     pub(super) fn read(&self, now: Now) -> WallTime {
-        match self.expected(now) {
+        match expected(self.trusted, now) {
             expected if now.wall > expected.plus(TOLERANCE) => expected,
             _ => now.wall,
         }
     }
+}
+
+fn expected(then: Now, now: Now) -> WallTime {
+    then.wall.plus(now.since(then.steady))
+}
+
+fn agrees(then: Now, now: Now) -> bool {
+    let expected = expected(then, now);
+    (expected.minus(TOLERANCE)..=expected.plus(TOLERANCE)).contains(&now.wall)
 }
 
 #[cfg(test)]
@@ -61,8 +75,11 @@ mod tests {
             (3, 1003, 1003),
             (4, 5004, 5004),
             (5, 9005, 5005),
-            (603, 9603, 5603),
-            (604, 9604, 9604),
+            (604, 9604, 5604),
+            (605, 9605, 9605),
+            (606, 1606, 1606),
+            (1205, 2205, 2205),
+            (1206, 20_000, 10_206),
         ] {
             guard.tick(at(steady, shown));
             assert_eq!(guard.read(at(steady, shown)), wall(read), "at {steady} s");

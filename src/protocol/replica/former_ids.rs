@@ -25,19 +25,20 @@ pub(super) fn restore_id(now: WallTime, log: &Log, record: &mut Record) -> Resul
     if !(is_old || known.story.upstream.is_some()) || log.story(now, record.story())?.is_some() {
         return Ok(());
     }
-    // A withdrawn story has no text left to tell by.
-    let mut is_same = is_old && known.story.latest.status != Status::Usable;
     let digest = record.digest_of_version_1();
-    is_same |= versions.iter().any(|version| version.digest == digest);
+    let mut is_same = versions.iter().any(|version| version.digest == digest);
     versions.truncate(if is_same { 0 } else { MAX_READS });
+    let mut has_text = false;
     for version in versions {
-        is_same |= Record::decode(&log.record_at(version.position)?).is_ok_and(|stored| {
-            (stored.predates_fields || stored.has(FORMER_ID))
+        if let Ok(stored) = Record::decode(&log.record_at(version.position)?) {
+            has_text |= stored.status == Status::Usable && stored.version == 0 && !stored.revises;
+            is_same |= (stored.predates_fields || stored.has(FORMER_ID))
                 && (stored.source == record.source
-                    || (stored.link.is_some() && stored.link == record.link))
-        });
+                    || (stored.link.is_some() && stored.link == record.link));
+        }
     }
-    if is_same {
+    // With no text left to tell by, a withdrawal stands for every feed, as it did before.
+    if is_same || (is_old && !has_text && known.story.latest.status != Status::Usable) {
         record.id = former;
     }
     Ok(())

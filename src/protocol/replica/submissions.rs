@@ -42,7 +42,7 @@ struct Session {
     /// When it last wrote anything, or began.
     moved_at: Moment,
     /// For how many sweeps in a row a majority has lacked its `after`.
-    adrift: u32,
+    unmet_sweeps: u32,
     waiting: BTreeMap<u64, Submit>,
     /// Written, with what each ack rests on.
     unacked: VecDeque<(Heads, Acked)>,
@@ -106,7 +106,7 @@ impl Submissions {
             backlog: Heads::default(),
             heard_at: now.steady,
             moved_at: now.steady,
-            adrift: 0,
+            unmet_sweeps: 0,
             waiting: BTreeMap::new(),
             unacked: VecDeque::new(),
             acked: VecDeque::new(),
@@ -259,8 +259,8 @@ impl Submissions {
                 .take(1)
                 .flat_map(|submit| submit.after.iter());
             let lacking = quorum && !session.after.iter().chain(next).all(anyone_holds);
-            session.adrift = if lacking { session.adrift + 1 } else { 0 };
-            let orphaned = session.adrift > ORPHAN_SWEEPS;
+            session.unmet_sweeps = if lacking { session.unmet_sweeps + 1 } else { 0 };
+            let orphaned = session.unmet_sweeps > ORPHAN_SWEEPS;
             if orphaned {
                 out.reply(session.source, Message::Orphaned(session.label.0));
             }

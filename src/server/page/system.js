@@ -116,9 +116,9 @@ function chart(name, unit, series) {
 }
 
 export function timeline(sites) {
-  const happenings = sites.flatMap(({ name, timeline: own }) => own.map((happening) => ({ name, ...happening })));
-  happenings.sort((a, b) => b.at - a.at || b.number - a.number);
-  return happenings.map(({ name, number: serial, at, kind, what, cause, times }) =>
+  const events = sites.flatMap(({ name, timeline: own }) => own.map((event) => ({ name, ...event })));
+  events.sort((a, b) => b.at - a.at || b.number - a.number);
+  return events.map(({ name, number: serial, at, kind, what, cause, times }) =>
     h(`li.${kind}`, { "data-key": `${name} ${serial}` },
       clock(at),
       h("div", {},

@@ -1,6 +1,6 @@
 //! One count of the memory that many sinks hold together.
 
-mod line;
+mod wait_queue;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
-use self::line::Line;
-pub(crate) use self::line::Permit;
+pub(crate) use self::wait_queue::Permit;
+use self::wait_queue::WaitQueue;
 
 /// What it costs a holder to keep something that others share.
 const HOLD_BYTES: usize = 128;
@@ -30,7 +30,7 @@ pub(crate) struct Budget {
     /// The number of holds on each value, by its address.
     holders: Mutex<HashMap<usize, usize>>,
     freed: Notify,
-    pulls: [Line; 2],
+    pulls: [WaitQueue; 2],
 }
 
 /// Keeps a value, and its bytes in the count. A value that many hold is counted once.
@@ -48,7 +48,7 @@ impl Budget {
             used: AtomicUsize::new(0),
             holders: Mutex::default(),
             freed: Notify::new(),
-            pulls: [(); 2].map(|()| Line::new(OPEN_PULLS)),
+            pulls: [(); 2].map(|()| WaitQueue::new(OPEN_PULLS)),
         })
     }
 

@@ -80,7 +80,7 @@ impl Campaign {
                 retention,
             );
         }
-        // A chain, and then perhaps a resent copy relay or the one that closes a ring.
+        // A chain, and then perhaps a second, parallel relay or the one that closes a ring.
         for domain in 1..count {
             world.add(Role::Relay, &[domain - 1, domain]);
         }

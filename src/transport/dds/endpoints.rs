@@ -42,7 +42,7 @@ impl Endpoints {
     pub(super) fn new(shared: Arc<Shared>, participant: Participant) -> Self {
         let medium = participant.medium;
         let pacer = Pacer::new(medium, Instant::now());
-        // Receivers may still hold chunks from this transport's last session.
+        // Receivers may still hold chunks from this transport's previous participant.
         let next_number = fastrand::u64(..1 << 62);
         Self {
             framer: Framer::new(shared.id, medium.chunk_bytes, pacer, next_number),

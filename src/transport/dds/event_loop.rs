@@ -1,4 +1,4 @@
-//! The task behind a transport: it drives a session, and replaces it when the supervisor says so.
+//! The task behind a transport: it drives the `Endpoints`, and replaces it when the supervisor says so.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
@@ -33,7 +33,7 @@ pub(super) struct EventLoop {
     interfaces: Vec<Interface>,
     attachments: Vec<Attachment>,
     /// `None` while no interface is up, or joining fails.
-    session: Option<Endpoints>,
+    endpoints: Option<Endpoints>,
     announce: watch::Sender<Option<Guarded>>,
     prepared: HashSet<Topic>,
     supervisor: Supervisor,
@@ -51,7 +51,7 @@ pub(super) enum Placement {
 }
 
 enum Exit {
-    Rebuild,
+    Restart,
     Close,
 }
 
@@ -68,7 +68,7 @@ impl EventLoop {
             attachments: interface::resolve(&interfaces)?,
             check_interfaces_at: (!interfaces.iter().all(Interface::is_loopback)).then_some(now),
             interfaces,
-            session: None,
+            endpoints: None,
             announce,
             prepared: HashSet::new(),
             sweep_at: now + SWEEP_PERIOD,
@@ -125,7 +125,7 @@ impl EventLoop {
     }
 
     async fn run(mut self) {
-        while let Exit::Rebuild = self.drive().await {
+        while let Exit::Restart = self.drive().await {
             self.leave(drop).await;
             if let Err(error) = self.join().await {
                 log::warn!("{error}");
@@ -158,10 +158,10 @@ impl EventLoop {
                 (error, _) => failed(error.to_string()),
             })?;
         self.supervisor
-            .handle_joined(participant.misses_announcements, Instant::now());
+            .handle_joined(participant.has_high_id, Instant::now());
         self.announce
             .send_replace(Some(participant.guarded.clone()));
-        self.session = Some(Endpoints::new(self.shared.clone(), participant));
+        self.endpoints = Some(Endpoints::new(self.shared.clone(), participant));
         self.shared
             .port_table_changed
             .store(true, Ordering::Release);
@@ -169,7 +169,7 @@ impl EventLoop {
     }
 
     async fn leave(&mut self, end: fn(Endpoints)) {
-        let is_stuck = (self.session.as_ref()).is_some_and(|s| s.participant.guarded.is_stuck());
+        let is_stuck = (self.endpoints.as_ref()).is_some_and(|s| s.participant.guarded.is_stuck());
         let ended = self.begin_leaving(end);
         if !is_stuck && timeout(STUCK_AFTER, ended).await.is_err() {
             log::debug!("domain {} was left without waiting", self.shared.domain);
@@ -180,9 +180,9 @@ impl EventLoop {
     fn begin_leaving(&mut self, end: fn(Endpoints)) -> oneshot::Receiver<Infallible> {
         self.announce.send_replace(None);
         let (done, ended) = oneshot::channel();
-        if let Some(session) = self.session.take() {
+        if let Some(endpoints) = self.endpoints.take() {
             let leave = move || {
-                end(session);
+                end(endpoints);
                 drop(done);
             };
             if let Err(error) = std::thread::Builder::new().spawn(leave) {
@@ -216,11 +216,11 @@ impl EventLoop {
         if self.shared.closing.load(Ordering::Acquire) {
             self.give_up_flushing_at.get_or_insert(now + FLUSH_TIMEOUT);
         } else if self.supervise(now).is_break() {
-            return ControlFlow::Break(Exit::Rebuild);
+            return ControlFlow::Break(Exit::Restart);
         }
         let work_at = self.work(now);
         let upkeep_at = match self.give_up_flushing_at {
-            Some(at) if at <= now || self.session.as_ref().is_none_or(Endpoints::is_flushed) => {
+            Some(at) if at <= now || self.endpoints.as_ref().is_none_or(Endpoints::is_flushed) => {
                 return ControlFlow::Break(Exit::Close);
             }
             Some(at) => at,
@@ -232,7 +232,7 @@ impl EventLoop {
     }
 
     fn work(&mut self, now: Instant) -> Option<Instant> {
-        let Some(session) = &mut self.session else {
+        let Some(endpoints) = &mut self.endpoints else {
             // These would be stale by the time a network appears.
             while self.shared.outbox().pop().is_some() {}
             return None;
@@ -240,9 +240,9 @@ impl EventLoop {
         if self.shared.port_table_changed.swap(false, Ordering::AcqRel) {
             self.prepared
                 .extend(self.shared.port_table().to_prepare.drain());
-            session.rewire(&self.prepared, now);
+            endpoints.rewire(&self.prepared, now);
         }
-        session.turn(&mut self.supervisor, now)
+        endpoints.turn(&mut self.supervisor, now)
     }
 
     fn addresses_changed(&mut self, now: Instant) -> bool {
@@ -269,13 +269,16 @@ impl EventLoop {
         let seen = self.observe(now);
         if let Some(reason) = self.supervisor.poll(now, &seen) {
             let (level, domain) = (reason.log_level(&seen), self.shared.domain);
-            log::log!(level, "rejoining domain {domain}: {reason}");
+            log::log!(
+                level,
+                "restarting the participant of domain {domain}: {reason}"
+            );
             return ControlFlow::Break(());
         }
-        if let (Some(session), Some(_)) = (&mut self.session, seen.periodic) {
-            session.sweep(&self.prepared, now);
+        if let (Some(endpoints), Some(_)) = (&mut self.endpoints, seen.periodic) {
+            endpoints.sweep(&self.prepared, now);
             // Tries again for any endpoint that could not be made.
-            session.rewire(&self.prepared, now);
+            endpoints.rewire(&self.prepared, now);
         }
         ControlFlow::Continue(())
     }
@@ -287,12 +290,12 @@ impl EventLoop {
             PeriodicCheck {
                 clocks: read_clocks(),
                 has_addresses: !self.attachments.is_empty(),
-                health: self.session.as_ref().map(Endpoints::health),
+                health: self.endpoints.as_ref().map(Endpoints::health),
             }
         });
         Observations {
             addresses_changed,
-            has_peers: self.session.as_ref().is_some_and(Endpoints::has_peers),
+            has_peers: self.endpoints.as_ref().is_some_and(Endpoints::has_peers),
             periodic,
         }
     }

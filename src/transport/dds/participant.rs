@@ -66,15 +66,15 @@ pub(crate) struct Participant {
     pub(crate) guarded: Guarded,
     pub(crate) medium: Medium,
     /// True on loopback if its id is 12 or more. rustdds sends discovery announcements only to ids below 12.
-    pub(crate) misses_announcements: bool,
+    pub(crate) has_high_id: bool,
     /// Whether it needs `self_unmatch`, which DDS Security would not accept.
     is_deaf_to_itself: bool,
     /// Since the last `self_unmatch`, or the start.
     has_new_reliable_endpoints: AtomicBool,
     farewells: AtomicU32,
-    discovery: Arc<Bell>,
+    discovery: Arc<ReadyWaker>,
     event_loop: Arc<AtomicWaker>,
-    /// Last, to repeat the participant's farewell.
+    /// Last, to repeat the participant's announcement that it leaves.
     _repeater: Repeater,
 }
 
@@ -108,7 +108,7 @@ impl Participant {
             } else {
                 Medium::LAN
             },
-            misses_announcements: loopback_only && dds.participant_id() >= ANNOUNCED_ON_LOOPBACK,
+            has_high_id: loopback_only && dds.participant_id() >= ANNOUNCED_ON_LOOPBACK,
             is_deaf_to_itself: loopback_only && security.is_none(),
             has_new_reliable_endpoints: AtomicBool::new(true),
             farewells: AtomicU32::new(0),
@@ -116,7 +116,7 @@ impl Participant {
             domain,
             number: dds.participant_id(),
             guarded: Guarded::new(dds)?,
-            discovery: Bell::new(&event_loop),
+            discovery: ReadyWaker::new(&event_loop),
             event_loop,
             _repeater: repeater,
         })
@@ -124,7 +124,7 @@ impl Participant {
 
     /// Whether a new participant would get one of the numbers that newcomers announce to.
     pub(crate) fn could_leave_obscurity(&self) -> bool {
-        self.misses_announcements
+        self.has_high_id
             && (0..ANNOUNCED_ON_LOOPBACK).any(|number| {
                 UdpSocket::bind((Ipv4Addr::LOCALHOST, self.discovery_port(number))).is_ok()
             })
@@ -177,7 +177,7 @@ impl Participant {
         Ok(Reader {
             dds,
             created,
-            bell: Bell::new(&self.event_loop),
+            waker: ReadyWaker::new(&self.event_loop),
         })
     }
 
@@ -245,13 +245,13 @@ impl Participant {
 pub(crate) struct Reader {
     dds: no_key::SimpleDataReader<Bytes, Verbatim>,
     created: Timestamp,
-    bell: Arc<Bell>,
+    waker: Arc<ReadyWaker>,
 }
 
 impl Reader {
     /// Takes what has arrived, up to `limit`. `None` stands for a sample in another encoding.
     pub(crate) fn take(&self, limit: usize, into: &mut Vec<Option<(Peer, Bytes)>>) {
-        let Some(waker) = self.bell.answer() else {
+        let Some(waker) = self.waker.answer() else {
             return;
         };
         self.dds.set_waker(Some(waker.clone()));
@@ -269,12 +269,12 @@ impl Reader {
 }
 
 /// Wakes the event loop and remembers it, so that the event loop visits only what has news.
-struct Bell {
+struct ReadyWaker {
     rung: AtomicBool,
     event_loop: Arc<AtomicWaker>,
 }
 
-impl Bell {
+impl ReadyWaker {
     fn new(event_loop: &Arc<AtomicWaker>) -> Arc<Self> {
         Arc::new(Self {
             rung: AtomicBool::new(true),
@@ -290,7 +290,7 @@ impl Bell {
     }
 }
 
-impl Wake for Bell {
+impl Wake for ReadyWaker {
     fn wake(self: Arc<Self>) {
         self.rung.store(true, Ordering::Release);
         self.event_loop.wake();

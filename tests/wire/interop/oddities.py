@@ -53,7 +53,8 @@ def newer():
         link="https://example.com/a",
         published_ms=10**12,
         expires_ms=4 * 10**12,
-        embargoed_ms=2 * 10**12,
+        embargoed_ms=15 * 10**11,
+        extras=[wire.Extra("slug", "tennis-final"), wire.Extra("mood", "calm")],
     )
     acks = wire.reader(domain, "revenge/news/acks", wire.Ack)
     topic = Topic(domain, "revenge/sinks/news", wire.Delivery)
@@ -64,7 +65,7 @@ def newer():
 
     def write(item):
         values = {field.name: getattr(item, field.name) for field in fields(item)}
-        out.write(longer(**values | {"extras": [wire.Extra("mood", "calm")], "appended": "new"}))
+        out.write(longer(**values | {"appended": "new"}))
 
     # That we have matched the partition's writer does not say that it has matched us.
     probes = 0

@@ -58,7 +58,7 @@ fn every_field_of_a_newer_writer_arrives_and_bad_items_are_refused() {
         "content_type": "text/html", "topics": ["sport/tennis", "uk"], "priority": "gold",
         "trust": 93, "source": "desk", "link": "https://example.com/a",
         "published": "2001-09-09T01:46:40Z", "expires": "2096-10-02T07:06:40Z",
-        "embargoed": "2033-05-18T03:33:20Z",
+        "embargoed": "2017-07-14T02:40:00Z", "slug": "tennis-final", "extras": {"mood": "calm"},
     });
     for (field, value) in wanted.as_object().unwrap() {
         assert_eq!(&sink.json()[0][field], value, "{field}");

@@ -62,7 +62,7 @@ fn a_sink_follows_its_networks_and_addresses_without_a_restart() {
     sink.await_told_times("disconnected", outages + 1);
 
     // The link is up before the switch forwards, so the first announcement is lost.
-    let again = "rejoining domain 1: no peer was found on the new network";
+    let again = "restarting the participant of domain 1: no peer was found on the new network";
     let retries = sink.errors().matches(again).count();
     hosts.wire(mobile, "wlan", 0, 10);
     hosts.sites[0].ip("link set wlan nomaster");

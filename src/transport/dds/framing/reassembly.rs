@@ -111,7 +111,7 @@ impl Reassembly {
         None
     }
 
-    /// Gives up on old messages, and returns the NACKs that `own` transport should send now.
+    /// Gives up on old messages, and returns the NACKs that the transport `own` should send now.
     pub(crate) fn poll_nacks(&mut self, own: TransportId, now: Instant) -> Vec<Piece> {
         for (_, expired) in self
             .partials

@@ -173,7 +173,7 @@ impl Supervisor {
             Some(RestartReason::PeerReturned)
         } else if health.hosts_replica && health.is_lower_id_free {
             Some(RestartReason::LowerIdFree)
-        } else if health.reads_beacons && self.silence.poll_rebuild(now) {
+        } else if health.reads_beacons && self.silence.poll_restart(now) {
             Some(RestartReason::Silence)
         } else {
             None

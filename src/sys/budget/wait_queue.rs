@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::oneshot;
 
 #[derive(Clone, Debug)]
-pub(super) struct Line(Arc<Mutex<State>>);
+pub(super) struct WaitQueue(Arc<Mutex<State>>);
 
 #[derive(Debug)]
 struct State {
@@ -17,9 +17,9 @@ struct State {
 }
 
 #[derive(Debug)]
-pub(crate) struct Permit(Line);
+pub(crate) struct Permit(WaitQueue);
 
-impl Line {
+impl WaitQueue {
     pub(super) fn new(permits: usize) -> Self {
         Self(Arc::new(Mutex::new(State {
             free: permits,
@@ -38,7 +38,9 @@ impl Line {
             }
             state.waiting.push_back(sender);
         }
-        permit.await.expect("a line drops only waiters that left")
+        permit
+            .await
+            .expect("a wait_queue drops only waiters that left")
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -72,17 +74,17 @@ mod tests {
 
     #[test]
     fn both_ends_are_served_and_one_who_leaves_loses_no_permit() {
-        let line = Line::new(1);
-        let mut permit = line.acquire().now_or_never();
-        let mut waiters: VecDeque<_> = (0..5).map(|_| Box::pin(line.acquire())).collect();
+        let wait_queue = WaitQueue::new(1);
+        let mut permit = wait_queue.acquire().now_or_never();
+        let mut waiters: VecDeque<_> = (0..5).map(|_| Box::pin(wait_queue.acquire())).collect();
         assert!(waiters.iter_mut().all(|w| w.now_or_never().is_none()));
         waiters.pop_front();
         for index in [3, 0, 2, 1] {
             drop(permit.take());
             permit = Some((&mut waiters[index]).now_or_never().unwrap());
         }
-        assert!(line.acquire().now_or_never().is_none());
+        assert!(wait_queue.acquire().now_or_never().is_none());
         drop(permit);
-        assert!(line.acquire().now_or_never().is_some());
+        assert!(wait_queue.acquire().now_or_never().is_some());
     }
 }

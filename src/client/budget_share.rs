@@ -17,12 +17,12 @@ enum Pull {
     Open { _permit: Permit },
 }
 
-pub(super) struct Ration {
+pub(super) struct BudgetShare {
     pull: Pull,
     wanted: Arc<Notify>,
 }
 
-impl Ration {
+impl BudgetShare {
     pub(super) fn new(sink: &mut Sink, budget: &Arc<Budget>, wanted: &Arc<Notify>) -> Self {
         sink.inbox.budget = Some(Arc::clone(budget));
         sink.inbox.may_pull = false;

@@ -285,6 +285,17 @@ impl Story {
         (self.is_canceled(), self.hold, rank(serial, status), digest)
     }
 
+    /// So that the record reaches the sinks of the story's other topics.
+    pub(crate) fn name_former_topics(&self, record: &mut Record) {
+        let former = self
+            .topics
+            .iter()
+            .filter(|topic| !record.topics.contains(topic));
+        record
+            .fields
+            .extend(former.map(|topic| Field::new(FORMER_TOPIC, topic)));
+    }
+
     pub(crate) fn is_canceled(&self) -> bool {
         self.latest.status == Status::Canceled
     }

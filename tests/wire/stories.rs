@@ -247,7 +247,9 @@ fn an_embargo_holds_through_a_correction_and_restarts_and_then_ends_once() {
         ["Before"]
     );
 
+    // A running replica would doubt the step for ten minutes.
     clock.set(2);
+    clock.restart(&mut cluster, 1);
     live.await_lines(2);
     let resumed = cluster.run(&["sub", "--json", "--durable", &cursor, "--idle=2s"]);
     for sink in [live, resumed] {

@@ -10,7 +10,7 @@ use crate::item::{Priority, Status};
 use crate::protocol::batch::{Entry, FINAL_VERSION, Fate};
 use crate::protocol::fields::{Field, is_item_field};
 use crate::protocol::publish_options::LIFT_EMBARGO;
-use crate::protocol::record::{FORMER_TOPIC, HOLD, Record, SERIAL, UNDER_EMBARGO, WIRE};
+use crate::protocol::record::{HOLD, Record, SERIAL, UNDER_EMBARGO, WIRE};
 use crate::protocol::story::{Story, Version, origin};
 use crate::protocol::time::WallTime;
 
@@ -178,13 +178,7 @@ fn check(record: &mut Record) -> Result<bool, String> {
 }
 
 fn inherit(log: &Log, record: &mut Record, story: &Story) -> Result<(), Corruption> {
-    let former = story
-        .topics
-        .iter()
-        .filter(|topic| !record.topics.contains(topic));
-    record
-        .fields
-        .extend(former.map(|topic| Field::new(FORMER_TOPIC, topic)));
+    story.name_former_topics(record);
     record
         .fields
         .extend(story.numbered.iter().map(|earlier| earlier.field()));

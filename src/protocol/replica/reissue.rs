@@ -94,13 +94,7 @@ fn reissue(story: &Story, mut record: Record, agreed_time: WallTime) -> (Entry, 
     record
         .fields
         .retain(|field| !replaced.contains(&field.name.as_str()));
-    let former = story
-        .topics
-        .iter()
-        .filter(|topic| !record.topics.contains(topic));
-    record
-        .fields
-        .extend(former.map(|topic| Field::new(FORMER_TOPIC, topic)));
+    story.name_former_topics(&mut record);
     record.fields.extend([
         Field::new(REISSUE, true),
         Field::new(SERIAL, story.latest.serial),

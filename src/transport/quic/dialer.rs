@@ -12,9 +12,9 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::ending::Ending;
+use super::endpoint::{self, SETUP_TIME};
 use super::lock;
 use super::nodes::{Nodes, Port};
-use super::quic::{self, SETUP_TIME};
 use super::rate_limiter::RateLimiter;
 use super::streams::{self, Sender};
 use super::target::Target;
@@ -63,7 +63,7 @@ impl Link {
         let (closing, closed) = watch::channel(false);
         let dialer = Dialer {
             target: target.clone(),
-            config: quic::client(credential)?,
+            config: endpoint::client(credential)?,
             purpose,
             nodes: Arc::clone(&nodes),
             state: announce,

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use super::admission::{Account, Admission, Limits};
 use super::beacon_throttle::{self, Round};
 use super::ending::Ending;
-use super::quic::{self, SETUP_TIME};
+use super::endpoint::{self, SETUP_TIME};
 use super::rate_limiter::RateLimiter;
 use super::{rules, session};
 use crate::keys::credential::{Credential, Holder, Role};
@@ -50,7 +50,7 @@ impl Listener {
         limits: Limits,
         dds: DdsTransport,
     ) -> Result<Self, String> {
-        let config = quic::server(credential).map_err(|error| error.to_string())?;
+        let config = endpoint::server(credential).map_err(|error| error.to_string())?;
         if credential.holder.expires < SystemTime::now() {
             let file = credential.path.display();
             return Err(format!(

@@ -69,7 +69,7 @@ impl Submitted<'_> {
         if let Some(reason) = self.obstacle(log, known)? {
             return Ok(Verdict::Refused(reason));
         }
-        Ok(self.number(story))
+        Ok(self.number(story, next_serial(log, known)?))
     }
 
     fn judge_first(&self) -> Verdict {
@@ -181,7 +181,7 @@ impl Submitted<'_> {
         Ok(Some(format!("{:?} {reason}", record.id)))
     }
 
-    fn number(&self, story: &Story) -> Verdict {
+    fn number(&self, story: &Story, next_serial: u32) -> Verdict {
         let (stated, highest) = (self.record.version, story.highest());
         let number = match self.record.status {
             _ if stated == 0 => highest.saturating_add(1),
@@ -194,12 +194,7 @@ impl Submitted<'_> {
             }
             _ => stated,
         };
-        let serial = match (stated, story.highest_serial) {
-            // All its versions came without their text, which holds the serial.
-            (0, 0) => number,
-            (0, highest) => highest.saturating_add(1),
-            (stated, _) => stated,
-        };
+        let serial = if stated == 0 { next_serial } else { stated };
         match number {
             FINAL_VERSION => self.out_of_versions(),
             _ => Verdict::New { number, serial },
@@ -213,6 +208,29 @@ impl Submitted<'_> {
     fn refuse(&self, reason: impl AsRef<str>) -> Verdict {
         Verdict::Refused(format!("{:?} {}", self.record.id, reason.as_ref()))
     }
+}
+
+/// A withdrawn version may have come without its text, which holds its serial. It counts all the
+/// same, or a resent hold would get another serial here, and pass for a rival of its first copy.
+fn next_serial(log: &Log, known: &Known) -> Result<u32, Corruption> {
+    let story = &known.story;
+    let mut unread = 0;
+    if story.highest() > story.latest.number || story.latest.serial == 0 {
+        let versions = log.versions(known, None)?;
+        let highest = |is_read| {
+            versions
+                .iter()
+                .filter(|version| (version.serial > 0) == is_read)
+                .map(|version| version.number)
+                .max()
+                .unwrap_or(0)
+        };
+        unread = highest(false).saturating_sub(highest(true));
+    }
+    Ok(story
+        .highest_serial
+        .saturating_add(unread)
+        .saturating_add(1))
 }
 
 fn is_held_by_editor(story: &Story) -> bool {

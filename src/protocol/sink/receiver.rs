@@ -109,7 +109,7 @@ impl Receiver {
             self.warm_at = self.warm_at.min(now.steady);
             self.accept(batch, inbox);
         } else if inbox.budget.is_some() {
-            // The  reorder buffer lies outside the budget.
+            // The reorder buffer lies outside the budget.
             self.behind[lane] = true;
         } else {
             self.reorder_buffers[lane].put(batch);

@@ -29,6 +29,11 @@ pub(crate) struct Now {
 }
 
 impl Now {
+    /// What the wall clock would read had it not stepped since `earlier`.
+    pub(crate) fn expected_wall(self, earlier: Self) -> WallTime {
+        earlier.wall.plus(self.since(earlier.steady))
+    }
+
     pub(crate) fn since(self, earlier: Moment) -> Duration {
         self.steady.saturating_sub(earlier)
     }

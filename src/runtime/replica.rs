@@ -245,7 +245,7 @@ fn store_error(folder: &Path, error: StoreError) -> ReplicaError {
 }
 
 fn tell_clock_step(before: Now, now: Now) {
-    let expected = before.wall.plus(now.since(before.steady));
+    let expected = now.expected_wall(before);
     let step = Duration::from_secs(now.wall.0.abs_diff(expected.0) / 1000);
     if step >= NOTABLE_CLOCK_STEP {
         let way = if now.wall > expected { "ahead" } else { "back" };

@@ -40,19 +40,15 @@ impl ClockGuard {
     }
 
     pub(super) fn read(&self, now: Now) -> WallTime {
-        match expected(self.trusted, now) {
+        match now.expected_wall(self.trusted) {
             expected if now.wall > expected.plus(TOLERANCE) => expected,
             _ => now.wall,
         }
     }
 }
 
-fn expected(then: Now, now: Now) -> WallTime {
-    then.wall.plus(now.since(then.steady))
-}
-
 fn agrees(then: Now, now: Now) -> bool {
-    let expected = expected(then, now);
+    let expected = now.expected_wall(then);
     (expected.minus(TOLERANCE)..=expected.plus(TOLERANCE)).contains(&now.wall)
 }
 

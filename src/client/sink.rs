@@ -19,6 +19,7 @@ use super::options::{Location, SinkOptions};
 use crate::clock;
 use crate::error::Error;
 use crate::item::Item;
+use crate::protocol::batch::Lineage;
 use crate::protocol::contacts::Obstacle;
 use crate::protocol::journal::packer::{Interest, Packer};
 use crate::protocol::journal::{Heads, Position};
@@ -257,6 +258,11 @@ impl Sink {
     /// Where the last item is stored.
     pub(crate) fn position(&self) -> Option<Position> {
         self.shared.lock().machine.inbox.position
+    }
+
+    /// That of the last item.
+    pub(crate) fn take_lineage(&self) -> Lineage {
+        std::mem::take(&mut self.shared.lock().machine.inbox.lineage)
     }
 
     /// When the last item was stored.

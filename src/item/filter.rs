@@ -70,21 +70,70 @@ impl From<Encoded> for Filter {
     }
 }
 
+/// Some topics, and all that lie below them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Topics(Vec<String>);
+
+impl Topics {
+    /// An empty one includes every topic.
+    pub(crate) fn new(topics: &[String]) -> Self {
+        Self(topics.iter().map(|topic| fold_path(topic)).collect())
+    }
+
+    pub(crate) fn folded(&self) -> &[String] {
+        &self.0
+    }
+
+    pub(crate) fn is_all(&self) -> bool {
+        self.0.iter().any(String::is_empty)
+    }
+
+    pub(crate) fn includes(&self, topic: &str) -> bool {
+        self.is_all() || {
+            let topic = fold_path(topic);
+            self.0.iter().any(|parent| is_within(&topic, parent))
+        }
+    }
+
+    /// Where all are included, an item needs none.
+    pub(crate) fn admit<'a>(&self, topics: impl IntoIterator<Item = &'a String>) -> bool {
+        self.is_all() || topics.into_iter().any(|topic| self.includes(topic))
+    }
+}
+
+/// Every folded topic that includes this one, itself last.
+pub(crate) fn enclosing_topics(topic: &str) -> Vec<String> {
+    let topic = fold_path(topic);
+    let ends = topic.match_indices('/').map(|(at, _)| at);
+    ends.chain([topic.len()])
+        .map(|end| topic[..end].to_owned())
+        .collect()
+}
+
 /// A [`Filter`] with its text folded to lower case once.
 #[derive(Clone, Debug)]
-pub(crate) struct Matcher(Filter, Partitions);
+pub(crate) struct Matcher(Filter, Partitions, Topics);
 
 impl Matcher {
     pub(crate) fn new(filter: &Filter) -> Self {
         let fold = |terms: &[String]| terms.iter().map(|t| t.trim().to_lowercase()).collect();
         let folded = Filter {
-            topics: filter.topics.iter().map(|topic| fold_path(topic)).collect(),
+            topics: filter.topics.clone(),
             sources: fold(&filter.sources),
             words: fold(&filter.words),
             partitions: filter.partitions.clone(),
             ..*filter
         };
-        Self(folded, Partitions::new(&filter.partitions))
+        Self(
+            folded,
+            Partitions::new(&filter.partitions),
+            Topics::new(&filter.topics),
+        )
+    }
+
+    /// `None` if an item of any topic may pass.
+    pub(crate) fn topics(&self) -> Option<&Topics> {
+        Some(&self.2).filter(|topics| !topics.0.is_empty() && !topics.is_all())
     }
 
     pub(crate) fn passes_everything(&self) -> bool {
@@ -95,20 +144,12 @@ impl Matcher {
     pub(crate) fn passes(&self, item: &Item, former_topics: &[String]) -> bool {
         item.priority >= self.0.min_priority
             && item.trust >= self.0.min_trust
-            && self.passes_topics(item.topics.iter().chain(former_topics))
+            && self
+                .topics()
+                .is_none_or(|topics| topics.admit(item.topics.iter().chain(former_topics)))
             && self.1.admit(&item.partitions)
             && self.passes_source(&item.source)
             && self.passes_headline(&item.headline)
-    }
-
-    fn passes_topics<'a>(&self, mut topics: impl Iterator<Item = &'a String>) -> bool {
-        let wanted = &self.0.topics;
-        wanted.is_empty()
-            || wanted.iter().any(String::is_empty)
-            || topics.any(|topic| {
-                let topic = fold_path(topic);
-                wanted.iter().any(|parent| is_within(&topic, parent))
-            })
     }
 
     fn passes_source(&self, source: &str) -> bool {

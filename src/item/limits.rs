@@ -16,3 +16,5 @@ pub(crate) const MAX_REVISION_BYTES: usize = 256;
 pub(crate) const MAX_TRUST: u8 = 100;
 /// With its headers, a batch of this size fits one datagram on loopback.
 pub(crate) const MAX_BATCH_BYTES: usize = 64_000;
+/// That an account may read, and that it may publish.
+pub(crate) const MAX_ACCOUNT_TOPICS: usize = 256;

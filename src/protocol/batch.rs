@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::journal::{Heads, JournalId, MAX_INDEX, Position};
+use super::publish_options::{PublishOptions, VIA};
 use super::record::{FORMER_TOPIC, REISSUE, Record};
 use super::time::WallTime;
 use crate::item::{Item, Status};
@@ -75,14 +76,33 @@ pub(crate) enum Sifted {
     Replaced(Fate, Vec<u8>),
 }
 
+/// Where a story has been.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Lineage {
+    pub(crate) former_topics: Vec<String>,
+    /// See `VIA`.
+    pub(crate) via: Vec<String>,
+}
+
 /// A stored item, with what its record says beside it.
 #[derive(Debug)]
 pub(crate) struct Opened {
     pub(crate) item: Item,
-    pub(crate) former_topics: Vec<String>,
+    pub(crate) lineage: Lineage,
     /// The DEADLINE that its source offers, or 0.
     pub(crate) deadline_ms: u64,
     pub(crate) is_reissue: bool,
+}
+
+impl Opened {
+    /// The record of an item that takes this one's place. It must not lead a loop of wires on.
+    pub(crate) fn stand_in(&self, item: Item, now: WallTime) -> Vec<u8> {
+        let options = PublishOptions {
+            via: self.lineage.via.clone(),
+            ..PublishOptions::new()
+        };
+        Record::new(item, now).with_options(&options).encode()
+    }
 }
 
 impl Entry {
@@ -185,13 +205,16 @@ impl Batch {
     pub(crate) fn open(&self, entry: &Entry, record: &[u8]) -> Option<Opened> {
         let record = Record::decode(record).ok()?;
         let (deadline_ms, is_reissue) = (record.deadline_ms, record.has(REISSUE));
-        let former_topics = record.list(FORMER_TOPIC).cloned().collect();
+        let lineage = Lineage {
+            former_topics: record.list(FORMER_TOPIC).cloned().collect(),
+            via: record.list(VIA).cloned().collect(),
+        };
         let mut item = record.into_item(self.journal.priority()).ok()?;
         item.version = entry.version;
         item.verified = entry.signer != 0;
         Some(Opened {
             item,
-            former_topics,
+            lineage,
             deadline_ms,
             is_reissue,
         })

@@ -54,9 +54,18 @@ impl<'a> Skipper<'a> {
             .map(u32::from_le_bytes)
     }
 
-    pub(crate) fn string(&mut self) -> Option<()> {
-        let length = self.number()? as usize;
-        self.skip(1, length.min(self.bytes.len()));
+    pub(crate) fn optional_time(&mut self) -> Option<()> {
+        if self.number()? != 0 {
+            self.skip(8, 8);
+        }
         Some(())
+    }
+
+    /// Without its NUL.
+    pub(crate) fn string(&mut self) -> Option<&'a [u8]> {
+        let length = self.number()? as usize;
+        let text = self.bytes.get(self.at..)?.get(..length)?;
+        self.skip(1, length);
+        Some(text.strip_suffix(b"\0").unwrap_or(text))
     }
 }

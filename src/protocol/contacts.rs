@@ -18,12 +18,19 @@ const PING_PERIOD: Duration = Duration::from_millis(25);
 /// A replica that left us unanswered is the last choice for this long.
 const DISTRUST: Duration = Duration::from_secs(3);
 
+/// A replica that owes an ack is pinged once a beacon is this late,
+const QUIET: Duration = Duration::from_millis(120);
+/// and is left after this many pings. Pings, unlike time, are not counted while we are paused.
+const UNANSWERED_PINGS: u32 = 5;
+
 #[derive(Debug, Default)]
 struct Contact {
     /// It answered a ping: messages pass both ways.
     greeted: bool,
     next_ping: Moment,
+    /// Since it was last heard, once it has answered.
     pings: u32,
+    heard_at: Moment,
     distrusted_until: Moment,
 }
 
@@ -69,6 +76,28 @@ impl Contacts {
             }
             _ => {}
         }
+        if let Some(contact) = from.as_replica().and_then(|id| self.contacts.get_mut(&id))
+            && contact.greeted
+        {
+            (contact.heard_at, contact.pings) = (now.steady, 0);
+        }
+    }
+
+    /// Call it at every turn while the replica owes an ack. It finds a death sooner than beacons do.
+    pub(crate) fn watch(&mut self, now: Now, id: ReplicaId) {
+        let is_heard = |contact: &Contact| contact.greeted && now.since(contact.heard_at) < QUIET;
+        let has_choice = self.contacts.values().any(is_heard) && self.live_replicas.link.is_none();
+        let Some(contact) = self.contacts.get_mut(&id).filter(|contact| contact.greeted) else {
+            return;
+        };
+        if is_heard(contact) || !has_choice || now.steady < contact.next_ping {
+            return;
+        }
+        if contact.pings >= UNANSWERED_PINGS {
+            return self.distrust(now, id);
+        }
+        (contact.pings, contact.next_ping) = (contact.pings + 1, now.steady + PING_PERIOD);
+        self.out.ask(id, Message::Ping(Bytes::new()));
     }
 
     /// Returns when the next ping is due, or `latest` if that is sooner.

@@ -12,6 +12,7 @@ use super::address::{Address, ReplicaId};
 use super::batch::Batch;
 use super::codec::{self, DecodeError};
 use super::election::{Algorithm, Vote};
+use super::grant::Grant;
 use super::journal::baseline::{BaselineStep, Extent};
 use super::journal::{Heads, MAX_INDEX, Position};
 use super::members::{ChangeMembers, MemberState, MembersAnswer};
@@ -164,6 +165,9 @@ pub(crate) struct Submit {
     pub(crate) plain_writer: u64,
     /// The source's signature over all of the above.
     pub(crate) seal: Option<Box<Seal>>,
+    /// Set where a customer is behind it. The first release lacks it.
+    #[serde(deserialize_with = "codec::appended")]
+    pub(crate) grant: Option<Box<Grant>>,
 }
 
 /// The answer to one `Submit`, once a majority has it on disk.
@@ -356,7 +360,9 @@ impl Submit {
     }
 
     pub(crate) fn weight(&self) -> usize {
-        64 + self.after.len() * 16 + self.sizes.len() * 4 + self.records.len()
+        let topics = self.grant.iter().flat_map(|grant| &grant.topics);
+        let grant: usize = topics.map(|topic| 24 + topic.len()).sum();
+        64 + self.after.len() * 16 + self.sizes.len() * 4 + self.records.len() + grant
     }
 
     fn is_sound(&self) -> bool {
@@ -367,6 +373,7 @@ impl Submit {
             && sizes == self.records.len() as u64
             && self.records.len() <= super::record::MAX_RECORD_BYTES
             && self.after.is_sound()
+            && self.grant.iter().all(|grant| grant.is_sound())
     }
 }
 

@@ -11,6 +11,7 @@ pub(crate) mod fetch;
 pub(crate) mod fields;
 pub(crate) mod find;
 mod gaps;
+pub(crate) mod grant;
 pub(crate) mod journal;
 pub(crate) mod lanes;
 pub(crate) mod live_replicas;

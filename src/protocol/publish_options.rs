@@ -13,6 +13,11 @@ pub(crate) const OTHER_ID: &str = "publish.other-id";
 pub(crate) const OWN_DATE: &str = "publish.own-date";
 pub(crate) const TOMBSTONE: &str = "publish.tombstone";
 
+/// A journal of a wire that the item has been passed on from.
+pub(crate) const VIA: &str = "publish.via";
+/// Ends the refusal of an item that names a journal of the wire that it is given to.
+pub(crate) const CAME_FROM_HERE: &str = "came from this wire, so it is not taken back";
+
 /// How an item joins its story. By default, content that the wire already holds is a duplicate, and
 /// other content is the next version.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -36,6 +41,8 @@ pub struct PublishOptions {
     pub(crate) has_own_date: bool,
     /// It is a feed's tombstone, which does not count against a later entry.
     pub(crate) is_tombstone: bool,
+    /// See `VIA`.
+    pub(crate) via: Vec<String>,
 }
 
 impl PublishOptions {
@@ -97,5 +104,6 @@ impl PublishOptions {
         .into_iter()
         .flatten()
         .chain(self.other_ids.iter().map(|id| Field::new(OTHER_ID, id)))
+        .chain(self.via.iter().map(|journal| Field::new(VIA, journal)))
     }
 }

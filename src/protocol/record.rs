@@ -26,6 +26,8 @@ pub(crate) const HOLD: &str = "wire.hold";
 pub(crate) const REISSUE: &str = "wire.reissue";
 /// Its serial, if that is not its number.
 pub(crate) const SERIAL: &str = "wire.serial";
+/// The account that began the story.
+pub(crate) const ACCOUNT: &str = "wire.account";
 /// One of the latest versions before it.
 pub(crate) const FOLLOWS: &str = "wire.follows";
 
@@ -162,26 +164,44 @@ impl Record {
 
     /// Whether `embargoed` is set. Replicas ask it of every item that they send, so it decodes nothing.
     pub(crate) fn names_embargo(bytes: &[u8]) -> bool {
-        let walk = |mut at: Skipper<'_>| {
-            at.string()?;
-            // The version, the status, `revises` and the trust.
-            at.skip(4, 10);
-            (0..3).try_for_each(|_| at.string())?;
-            (0..at.number()?).try_for_each(|_| at.string())?;
-            at.string()?;
-            (0..at.number()?).try_for_each(|_| at.string())?;
-            at.skip(8, 8);
-            if at.number()? != 0 {
-                at.skip(8, 8);
+        let mut at = Skipper::new(bytes);
+        skip_to_embargo(&mut at, |_| {})
+            .and_then(|()| at.number())
+            .is_some_and(|is_set| is_set != 0)
+    }
+
+    /// Hands over its topics and its former topics, as far as it is readable. It copies nothing.
+    pub(crate) fn each_topic<'a>(bytes: &'a [u8], mut take: impl FnMut(&'a [u8])) -> Option<()> {
+        let mut at = Skipper::new(bytes);
+        skip_to_embargo(&mut at, &mut take)?;
+        // `embargoed`, `stale` and the deadline.
+        (0..2).try_for_each(|_| at.optional_time())?;
+        at.skip(8, 8);
+        for _ in 0..at.number()? {
+            let (name, text) = (at.string()?, at.string()?);
+            if name == FORMER_TOPIC.as_bytes() {
+                take(text);
             }
-            at.number()
-        };
-        walk(Skipper::new(bytes)).is_some_and(|is_set| is_set != 0)
+        }
+        Some(())
     }
 
     pub(crate) fn story(&self) -> u64 {
         story_key(&self.id)
     }
+}
+
+fn skip_to_embargo<'a>(at: &mut Skipper<'a>, mut take_topic: impl FnMut(&'a [u8])) -> Option<()> {
+    at.string()?;
+    // The version, the status, `revises` and the trust.
+    at.skip(4, 10);
+    (0..3).try_for_each(|_| at.string().map(drop))?;
+    (0..at.number()?).try_for_each(|_| at.string().map(&mut take_topic))?;
+    // The source, the link, and the times of publishing and expiry.
+    at.string()?;
+    (0..at.number()?).try_for_each(|_| at.string().map(drop))?;
+    at.skip(8, 8);
+    at.optional_time()
 }
 
 /// What stands for a story's id in an `Entry`.

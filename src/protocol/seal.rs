@@ -86,7 +86,7 @@ impl Seal {
     }
 }
 
-/// Every field but the seal. The pattern makes a new field a choice.
+/// Every field but the seal, and the grant, which a relay adds. The pattern makes a new field a choice.
 fn signed_bytes(submit: &Submit, signed_at: WallTime) -> Vec<u8> {
     let Submit {
         session,
@@ -100,6 +100,7 @@ fn signed_bytes(submit: &Submit, signed_at: WallTime) -> Vec<u8> {
         records,
         plain_writer,
         seal: _,
+        grant: _,
     } = submit;
     let fields = (
         (CONTEXT, signed_at, session, plain_writer, first, settled),

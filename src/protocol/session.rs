@@ -26,12 +26,17 @@ pub(crate) fn is_interop(session: u64) -> bool {
 }
 
 impl Submit {
-    /// The session as a replica knows it. Each key has its own.
+    /// The session as a replica knows it. Each key and each account has its own.
     pub(crate) fn own_session(&self) -> u64 {
+        let session = self.grant.as_ref().map_or(self.session, |grant| {
+            short_hash(blake3::hash(
+                &[&self.session.to_le_bytes(), grant.account.as_bytes()].concat(),
+            ))
+        });
         match &self.seal {
-            None => self.session & !KIND,
+            None => session & !KIND,
             Some(seal) => {
-                short_hash(blake3::keyed_hash(&seal.key.0, &self.session.to_le_bytes())) | SEALED
+                short_hash(blake3::keyed_hash(&seal.key.0, &session.to_le_bytes())) | SEALED
             }
         }
     }

@@ -6,6 +6,7 @@ use rusqlite::{Connection, Params, params};
 use serde::Serialize;
 
 use super::StoreError;
+use super::compression::{compress, compress_to};
 use super::reader::read_stored;
 use super::schema::{
     ACCEPTOR, Head, LACKS_STORIES, MEMBERS, PAGE_BYTES, block_key, key, seal, unseal,
@@ -72,10 +73,10 @@ pub(super) fn clear_state(transaction: &Connection, name: &str) -> rusqlite::Res
     execute(transaction, "DELETE FROM state WHERE name = ?", [name])
 }
 
-fn seal_head(row: u64, batch: &Batch) -> Vec<u8> {
+fn seal_head(row: u64, batch: &Batch, stored: &[u8]) -> Vec<u8> {
     seal(&Head {
         row,
-        records_checksum: crc32fast::hash(&batch.records),
+        records_checksum: crc32fast::hash(stored),
         batch: Batch {
             records: Bytes::new(),
             ..batch.clone()
@@ -84,14 +85,14 @@ fn seal_head(row: u64, batch: &Batch) -> Vec<u8> {
 }
 
 fn insert(transaction: &Connection, header: &RowHeader, batch: &Batch) -> rusqlite::Result<()> {
-    let (row, head) = (header.offset.row, seal_head(header.offset.row, batch));
+    let (row, stored) = (header.offset.row, compress(&batch.records));
     let values = params![
         key(row),
         key(batch.journal.0),
         key(batch.last),
         seal(header),
-        head,
-        &batch.records[..]
+        seal_head(row, batch, &stored),
+        &stored[..]
     ];
     execute(
         transaction,
@@ -120,6 +121,11 @@ fn trim(transaction: &Connection, offset: &LogOffset, floors: &Heads) -> Result<
         transaction,
         "DELETE FROM blocks WHERE block < ?",
         [block_key(offset.row + 1, 0)],
+    )?;
+    execute(
+        transaction,
+        "DELETE FROM zones WHERE first_row <= ?",
+        [key(offset.row)],
     )?;
     execute(transaction, "UPDATE trimmed SET mark = ?", [seal(offset)])?;
     for floor in floors.iter() {
@@ -244,7 +250,7 @@ fn change_story(
 
 /// Zeros take the place of the text. The row keeps its size, so SQLite overwrites it where it is.
 fn erase(transaction: &Connection, row: u64, story: u64) -> Result<(), StoreError> {
-    let mut batch = read_stored(transaction, row)?;
+    let (mut batch, stored_length) = read_stored(transaction, row)?;
     let (mut records, mut start) = (batch.records.to_vec(), 0);
     for entry in &mut batch.entries {
         let end = start + entry.size as usize;
@@ -255,8 +261,8 @@ fn erase(transaction: &Connection, row: u64, story: u64) -> Result<(), StoreErro
         start = end;
     }
     if records != batch.records {
-        batch.records = records.into();
-        let values = params![seal_head(row, &batch), &batch.records[..], key(row)];
+        let stored = compress_to(&records, stored_length);
+        let values = params![seal_head(row, &batch, &stored), &stored[..], key(row)];
         execute(
             transaction,
             "UPDATE batches SET head = ?, records = ? WHERE row = ?",

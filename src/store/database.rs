@@ -10,6 +10,7 @@ use std::time::Duration;
 use rusqlite::Connection;
 
 use super::reserve::Reserve;
+use super::zones::Zone;
 use super::{StoreError, changes, schema};
 use crate::protocol::replica::storage::{STEP_BYTES, Write};
 
@@ -25,6 +26,7 @@ pub(super) struct Database {
     connection: Connection,
     file: PathBuf,
     reserve: Reserve,
+    zone: Zone,
     /// Until retention has removed something, the reserve could gain nothing.
     has_trimmed: bool,
     /// The free pages were too few, and retention has freed none since.
@@ -42,6 +44,7 @@ impl Database {
             connection,
             file,
             reserve,
+            zone: Zone::default(),
             has_trimmed,
             is_exhausted: false,
         }
@@ -116,13 +119,22 @@ impl Database {
         let most_pages = (!may_grow).then(pages).transpose()?;
         for write in writes {
             changes::apply(&transaction, write)?;
+            if let Write::Row(header, batch, _) = write {
+                self.zone.add(header.offset.row, batch);
+            }
         }
+        let has_rows = writes.iter().any(|write| matches!(write, Write::Row(..)));
+        let is_zone_saved = has_rows && self.zone.save_if_full(&transaction)?;
         if let Some(most) = most_pages
             && pages()? > most
         {
             return Err(StoreError::Full);
         }
-        Ok(transaction.commit()?)
+        transaction.commit()?;
+        if is_zone_saved {
+            self.zone = Zone::default();
+        }
+        Ok(())
     }
 
     fn step_room(&self) -> u64 {

@@ -4,8 +4,8 @@
 
 mod backup;
 mod changes;
+mod compression;
 mod database;
-mod group_commit;
 mod members;
 mod migration;
 pub(crate) mod outbox;
@@ -17,6 +17,7 @@ mod tests;
 mod verify;
 mod witness;
 mod writer;
+mod zones;
 
 use std::fs::{self, File, TryLockError};
 use std::io;

@@ -7,10 +7,12 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Params};
 use serde::de::DeserializeOwned;
 
-use super::StoreError;
+use super::compression::decompress;
 use super::schema::{
     self, ACCEPTOR, Head, LACKS_STORIES, MEMBERS, MIGRATED_THROUGH, block_key, key, unseal,
 };
+use super::{StoreError, zones};
+use crate::item::filter::Topics;
 use crate::protocol::batch::{Batch, Fate, Sifted};
 use crate::protocol::journal::{Heads, Position};
 use crate::protocol::replica::index::{Index, MAX_FILTERS, SEGMENT_ITEMS, SegmentHeader};
@@ -212,6 +214,7 @@ impl Reader {
             for query in [
                 ("version", "FROM versions"),
                 ("slots", "FROM blocks"),
+                ("zone", "FROM zones"),
                 ("record", "FROM stories WHERE record NOT NULL"),
             ] {
                 self.each(query, [], |()| {})?;
@@ -244,22 +247,32 @@ fn unseal_story(row: &rusqlite::Row<'_>) -> Result<(u64, Story), StoreError> {
     }
 }
 
-/// With zeros where text was erased.
-pub(super) fn read_stored(connection: &Connection, number: u64) -> Result<Batch, StoreError> {
+/// With zeros where text was erased. Also returns how many bytes its records take.
+pub(super) fn read_stored(
+    connection: &Connection,
+    number: u64,
+) -> Result<(Batch, usize), StoreError> {
     let mut statement =
         connection.prepare_cached("SELECT head, records FROM batches WHERE row = ?")?;
     let mut rows = statement.query([key(number)])?;
     let row = rows.next()?.ok_or_else(|| missing(number))?;
     let head: Head = unseal(row, "head")?;
-    let batch = Batch {
-        records: row.get::<_, Vec<u8>>("records")?.into(),
+    let stored = row.get_ref("records")?.as_blob().unwrap_or_default();
+    let length = head
+        .batch
+        .entries
+        .iter()
+        .map(|entry| entry.size as usize)
+        .sum();
+    let is_intact = head.row == number && head.records_checksum == crc32fast::hash(stored);
+    let records = is_intact.then(|| decompress(stored, length)).flatten();
+    match records.map(|records| Batch {
+        records: records.into(),
         ..head.batch
-    };
-    let checksum = crc32fast::hash(&batch.records);
-    if head.row != number || head.records_checksum != checksum || !batch.is_sound() {
-        return Err(Corruption(format!("row {number} fails its checksum")).into());
+    }) {
+        Some(batch) if batch.is_sound() => Ok((batch, stored.len())),
+        _ => Err(Corruption(format!("row {number} fails its checksum")).into()),
     }
-    Ok(batch)
 }
 
 impl Storage for Reader {
@@ -303,13 +316,17 @@ impl Storage for Reader {
     }
 
     fn load(&self, row: u64) -> Result<Arc<Batch>, Corruption> {
-        let stored = Arc::new(read_stored(&self.connection, row).map_err(corruption)?);
+        let stored = Arc::new(read_stored(&self.connection, row).map_err(corruption)?.0);
         stored.sift(|entry, zeros| {
             Ok(match entry.fate == Fate::Whole || zeros.is_empty() {
                 true => Sifted::Kept,
                 false => Sifted::Replaced(entry.fate, Vec::new()),
             })
         })
+    }
+
+    fn last_row_with(&self, topics: &Topics, row: u64) -> Result<u64, Corruption> {
+        zones::last_row_with(&self.connection, topics, row).map_err(corruption)
     }
 
     fn headers_after(&self, row: u64, limit: usize) -> Result<Vec<RowHeader>, Corruption> {

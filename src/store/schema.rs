@@ -46,6 +46,7 @@ const TABLES_OF_VERSION_2: &str = "
     CREATE INDEX by_row ON versions (row);
     CREATE TABLE segments (last_row INTEGER PRIMARY KEY, header BLOB NOT NULL, filter BLOB NOT NULL);
     CREATE TABLE blocks (block INTEGER PRIMARY KEY, slots BLOB NOT NULL);
+    CREATE TABLE zones (first_row INTEGER PRIMARY KEY, zone BLOB NOT NULL);
     CREATE TABLE baselines (number INTEGER PRIMARY KEY, id INTEGER NOT NULL UNIQUE, step BLOB NOT NULL);
     CREATE TABLE state (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;";
 
@@ -63,6 +64,7 @@ pub(super) const PAGE_BYTES: usize = 16_384;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Head {
     pub(super) row: u64,
+    /// Of the records as they are stored.
     pub(super) records_checksum: u32,
     pub(super) batch: Batch,
 }

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use super::database::{Database, is_trim};
 
-use super::group_commit::GroupCommit;
 use super::witness::Recorder;
 use super::{DiskEvent, StoreError};
 use crate::protocol::replica::storage::{Synced, Write};
@@ -58,7 +57,7 @@ fn run(
     recorder: &Recorder,
     report: impl Fn(DiskEvent),
 ) {
-    let (mut synced, mut group_commit) = (Synced::default(), GroupCommit::default());
+    let mut synced = Synced::default();
     // The last run may have been killed before it could empty its log.
     let mut empty_log_at = Some(Instant::now());
     loop {
@@ -73,7 +72,7 @@ fn run(
             Err(RecvTimeoutError::Timeout) => continue,
             Err(RecvTimeoutError::Disconnected) => return,
         };
-        group_commit.gather(&mut writes, queue);
+        writes.extend(queue.try_iter().flatten());
         if writes.iter().any(removes_text) {
             empty_log_at.get_or_insert(Instant::now() + EMPTY_LOG_DELAY);
         }

@@ -20,6 +20,7 @@ use crate::clock;
 use crate::error::Error;
 use crate::item::{Item, Priority};
 use crate::keys::source_key::SourceKey;
+use crate::protocol::grant::Grant;
 use crate::protocol::machine::Side;
 use crate::protocol::message::Outcome;
 use crate::protocol::publish_options::PublishOptions;
@@ -192,6 +193,11 @@ impl Source {
     /// How often the deadline that this source offers has passed without an item.
     pub fn missed_deadlines(&self) -> u64 {
         self.0.shared.lock().missed_deadlines
+    }
+
+    /// From now on it publishes for this account. Call it first, and always with the same one.
+    pub(crate) fn set_grant(&self, grant: Grant) {
+        self.0.shared.lock().machine.grant = Some(grant);
     }
 
     /// The replica that it writes to.

@@ -188,14 +188,16 @@ impl Writer {
         } else {
             &[]
         };
+        let mut saved = 0;
         match self.file.write(taken, &self.unsaved) {
-            Ok(()) => self.unsaved.clear(),
+            Ok(()) => saved = std::mem::take(&mut self.unsaved).len(),
             Err(error) => drop(
                 self.failure
                     .get_or_insert_with(|| trouble(&self.file.folder, error)),
             ),
         }
         let (mut state, now) = (self.shared.lock(), clock::now());
+        state.machine.saved(saved);
         for item in items {
             let Some(ticket) = item.ticket else { continue };
             match self.failure.clone() {

@@ -370,6 +370,7 @@ impl Lane {
                 records: records.into(),
                 plain_writer: as_interop(hash(&writer)),
                 seal: None,
+                grant: None,
             });
         }
     }

@@ -4,13 +4,16 @@ use std::borrow::Cow;
 
 use super::judge::{Submitted, Verdict};
 use super::log::Log;
+use super::rights;
 use super::storage::Corruption;
 use super::stories::Known;
 use super::trust::Standing;
 use crate::item::{Priority, Status};
 use crate::protocol::batch::{Entry, FINAL_VERSION, Fate};
 use crate::protocol::fields::{Field, is_item_field};
-use crate::protocol::publish_options::LIFT_EMBARGO;
+use crate::protocol::grant::Grant;
+use crate::protocol::journal::JournalId;
+use crate::protocol::publish_options::{CAME_FROM_HERE, LIFT_EMBARGO, VIA};
 use crate::protocol::record::{HOLD, Record, SERIAL, UNDER_EMBARGO, WIRE};
 use crate::protocol::story::{Story, Version, origin};
 use crate::protocol::time::WallTime;
@@ -32,6 +35,7 @@ pub(super) enum Admitted<'a> {
 pub(super) struct Admission<'a> {
     /// `None` without a list of sources.
     pub(super) standing: Option<Standing<'a>>,
+    pub(super) grant: Option<&'a Grant>,
     pub(super) session: u64,
     pub(super) is_resent: bool,
     pub(super) now: WallTime,
@@ -48,7 +52,21 @@ impl Admission<'_> {
         bytes: &'a [u8],
         number: u64,
     ) -> Result<Admitted<'a>, Corruption> {
-        let mut is_changed = self
+        let is_ours = |via: &String| {
+            via.parse()
+                .is_ok_and(|journal| log.heads.get(JournalId(journal)) > 0)
+        };
+        if record.list(VIA).any(is_ours) {
+            return Ok(Admitted::Refused(format!(
+                "{:?} {CAME_FROM_HERE}",
+                record.id
+            )));
+        }
+        if let Some(grant) = self.grant {
+            rights::name_source(grant, &mut record);
+        }
+        let mut is_changed = self.grant.is_some();
+        is_changed |= self
             .standing
             .is_some_and(|standing| standing.restrain(&mut record));
         is_changed |= match check(&mut record) {
@@ -58,6 +76,9 @@ impl Admission<'_> {
         let digest = record.digest();
         let known = log.story(self.now, key)?;
         let story = known.as_ref().map(|known| &*known.story);
+        if let Err(reason) = rights::assign_account(log, self.grant, story, &mut record)? {
+            return Ok(Admitted::Refused(reason));
+        }
         let submitted = Submitted {
             record: &record,
             digest,

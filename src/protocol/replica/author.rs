@@ -126,6 +126,7 @@ impl Author {
         let session = submit.numbering();
         let admission = standing.map(|standing| Admission {
             standing,
+            grant: submit.grant.as_deref(),
             session,
             is_resent: submit.resent && submit.plain_writer == 0,
             now: now.wall,

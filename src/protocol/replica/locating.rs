@@ -1,11 +1,11 @@
 //! Finds the cursor at which a new sink starts.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::author::CLOCK_TOLERANCE;
 use super::log::Log;
 use super::selection::is_under_embargo;
-use super::storage::Corruption;
+use super::storage::{Corruption, RowHeader};
 use crate::item::Status;
 use crate::item::filter::Matcher;
 use crate::protocol::batch::Fate;
@@ -30,6 +30,8 @@ pub(super) struct Locating {
     /// For each journal with rows left, the time of its newest.
     frontier: BTreeSet<(WallTime, JournalId)>,
     counted: HashSet<(u64, u64)>,
+    /// From where each journal has skipped back, over rows that lack the filter's topics.
+    skipped_from: BTreeMap<JournalId, u64>,
 }
 
 impl Locating {
@@ -42,6 +44,7 @@ impl Locating {
             cursor: log.floors.clone(),
             frontier: BTreeSet::new(),
             counted: HashSet::new(),
+            skipped_from: BTreeMap::new(),
         };
         if locate.last == 0 && locate.since == WallTime::LATEST {
             locating.cursor.clone_from(&log.heads);
@@ -71,6 +74,38 @@ impl Locating {
         Ok(())
     }
 
+    /// Returns whether the row that holds `index`, and maybe earlier ones, need not be read.
+    fn skip_back(&mut self, log: &Log, header: &RowHeader, index: u64) -> Result<bool, Corruption> {
+        let (journal, own_row) = (header.journal, header.offset.row);
+        let row = match self.matcher.topics() {
+            Some(topics) => log.storage.last_row_with(topics, own_row)?,
+            None => own_row,
+        };
+        if row == own_row {
+            self.skipped_from.remove(&journal);
+            return Ok(false);
+        }
+        self.skipped_from.entry(journal).or_insert(index);
+        let index = last_where(log, header.end(), log.floors.get(journal), |other| {
+            other.offset.row <= row
+        })?;
+        self.move_to(log, Position { journal, index })
+            .map(|()| true)
+    }
+
+    /// The sink starts at `time`, so no journal need go back further.
+    fn undo_skips(&mut self, log: &Log, time: WallTime) -> Result<(), Corruption> {
+        for (&journal, &index) in &self.skipped_from {
+            if !log.floors.holds(Position { journal, index }) {
+                self.cursor.raise(
+                    journal,
+                    last_before(log, Position { journal, index }, time)?.min(index),
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// Returns the answer once there is one.
     pub(super) fn step(&mut self, now: Now, log: &Log) -> Result<Option<Located>, Corruption> {
         let mut scanned = 0;
@@ -81,7 +116,11 @@ impl Locating {
             if log.floors.holds(Position { journal, index }) {
                 continue;
             }
-            let batch = log.censor(&log.load(&log.find(Position { journal, index })?)?)?;
+            let header = log.find(Position { journal, index })?;
+            if self.skip_back(log, &header, index)? {
+                continue;
+            }
+            let batch = log.censor(&log.load(&header)?)?;
             if batch.lost {
                 continue;
             }
@@ -96,7 +135,7 @@ impl Locating {
                         && !is_under_embargo(now.wall, record)
                 });
                 if item.is_some_and(|o| {
-                    self.matcher.passes(&o.item, &o.former_topics)
+                    self.matcher.passes(&o.item, &o.lineage.former_topics)
                         && !has_expired(&o.item, now.wall)
                 }) && self.counted.insert((batch.session, entry.number))
                 {
@@ -108,6 +147,9 @@ impl Locating {
                 }
             }
             self.move_to(log, Position { journal, index })?;
+            if self.wanted == 0 {
+                self.undo_skips(log, header.stored_at)?;
+            }
             scanned += batch.weight() + 512;
             if scanned > STEP_BYTES {
                 return Ok(None);
@@ -126,10 +168,10 @@ impl Locating {
 /// The last index of the journal that was stored before `time`, or is gone.
 fn last_before(log: &Log, head: Position, time: WallTime) -> Result<u64, Corruption> {
     let journal = head.journal;
-    let (mut low, mut high) = (log.floors.get(journal), head.index);
+    let mut low = log.floors.get(journal);
 
     // A gap has no time, and may follow rows that are still held.
-    while time == WallTime::EARLIEST && low < high {
+    while time == WallTime::EARLIEST && low < head.index {
         let header = log.find(Position {
             journal,
             index: low + 1,
@@ -139,10 +181,21 @@ fn last_before(log: &Log, head: Position, time: WallTime) -> Result<u64, Corrupt
         }
         low = header.last;
     }
+    last_where(log, head, low, |header| header.stored_at < time)
+}
+
+/// The end of the last row between `low` and `head` that is early, or else `low`.
+fn last_where(
+    log: &Log,
+    head: Position,
+    mut low: u64,
+    is_early: impl Fn(&RowHeader) -> bool,
+) -> Result<u64, Corruption> {
+    let (journal, mut high) = (head.journal, head.index);
     while low < high {
         let index = low + (high - low).div_ceil(2);
         let header = log.find(Position { journal, index })?;
-        if header.stored_at < time {
+        if is_early(&header) {
             low = header.last;
         } else {
             high = header.first - 1;

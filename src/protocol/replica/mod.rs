@@ -23,6 +23,7 @@ mod reading;
 mod reissue;
 mod relays;
 mod reports;
+mod rights;
 mod selection;
 pub(crate) mod storage;
 pub(crate) mod stories;

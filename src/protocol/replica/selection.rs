@@ -46,7 +46,7 @@ impl Selector<'_> {
         let fails = |matcher: &Matcher| {
             batch
                 .open(entry, record)
-                .is_some_and(|opened| !matcher.passes(&opened.item, &opened.former_topics))
+                .is_some_and(|opened| !matcher.passes(&opened.item, &opened.lineage.former_topics))
         };
         let is_hidden = !self.embargoed && is_under_embargo(now, record);
         let is_unwanted = is_hidden || self.matcher.is_some_and(fails);
@@ -99,7 +99,7 @@ fn without_text(batch: &Batch, entry: &Entry, record: &[u8], is_hidden: bool) ->
     if is_hidden && entry.status == Status::Usable {
         (fate, item.embargoed) = (Fate::Superseded, opened.item.embargoed);
     }
-    Sifted::Replaced(fate, Record::new(item, batch.stored_at).encode())
+    Sifted::Replaced(fate, opened.stand_in(item, batch.stored_at))
 }
 
 /// The latest version of a story.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::index::Segment;
 use super::stories::Stories;
+use crate::item::filter::Topics;
 use crate::protocol::batch::Batch;
 use crate::protocol::journal::baseline::BaselineStep;
 use crate::protocol::journal::catalogue::Catalogue;
@@ -134,6 +135,11 @@ pub(crate) trait Storage: Send {
     /// The first row of the journal that ends at this index or later.
     fn find(&self, position: Position) -> Result<Option<RowHeader>, Corruption>;
     fn load(&self, row: u64) -> Result<Arc<Batch>, Corruption>;
+    /// The last row up to this one that may have one of the topics, if only as a former one, or 0.
+    fn last_row_with(&self, _: &Topics, row: u64) -> Result<u64, Corruption> {
+        Ok(row)
+    }
+
     /// Up to `limit` rows that follow this one.
     fn headers_after(&self, row: u64, limit: usize) -> Result<Vec<RowHeader>, Corruption>;
     fn story(&self, key: u64) -> Result<Option<Story>, Corruption>;

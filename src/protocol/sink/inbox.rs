@@ -9,7 +9,7 @@ use super::event::{Event, Notice, Receipt, SkipReason};
 use super::given::Given;
 use super::verdict::{Judge, Verdict};
 use crate::item::filter::Matcher;
-use crate::protocol::batch::{Batch, Entry, Fate};
+use crate::protocol::batch::{Batch, Entry, Fate, Lineage};
 use crate::protocol::journal::Position;
 use crate::protocol::lanes::Turns;
 use crate::protocol::recent::Recent;
@@ -80,6 +80,7 @@ pub(crate) struct Inbox {
     /// Of the last item that was handed over.
     pub(crate) position: Option<Position>,
     pub(crate) stored_at: WallTime,
+    pub(crate) lineage: Lineage,
     /// Memory that it shares with other sinks.
     pub(crate) budget: Option<Arc<Budget>>,
     pub(crate) standing: Standing,
@@ -110,6 +111,7 @@ impl Inbox {
             mismatches: 0,
             position: None,
             stored_at: WallTime::EARLIEST,
+            lineage: Lineage::default(),
             budget: None,
             standing: Standing::New,
             may_pull: true,
@@ -305,7 +307,7 @@ impl Inbox {
                     version: entry.version,
                 }))
             }
-            (Verdict::Deliver(item, offered), None) => {
+            (Verdict::Deliver(item, offered, lineage), None) => {
                 let too_soon = item.status == Status::Usable && now.steady < self.not_before;
                 if too_soon && self.qos.paced {
                     return Step::Held;
@@ -314,6 +316,7 @@ impl Inbox {
                     return Step::Declined;
                 }
                 self.check_offer(&item, offered);
+                self.lineage = lineage;
                 Step::Emit(self.hand_over(now, &batch, entry, item, too_soon))
             }
             _ => return self.take_skipped().map_or(Step::Again, Step::Emit),

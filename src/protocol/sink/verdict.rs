@@ -7,7 +7,7 @@ use super::event::SkipReason;
 use super::given::Given;
 use crate::item::filter::Matcher;
 use crate::item::{Item, Status};
-use crate::protocol::batch::{Batch, Entry, Fate, Opened};
+use crate::protocol::batch::{Batch, Entry, Fate, Lineage, Opened};
 use crate::protocol::record::{Record, has_expired};
 use crate::protocol::time::WallTime;
 
@@ -19,7 +19,7 @@ pub(super) enum Verdict {
     /// The application may hold an earlier version of this story, and does not get this one.
     Changed(String),
     /// With the deadline that its source offers.
-    Deliver(Item, Duration),
+    Deliver(Item, Duration, Lineage),
 }
 
 pub(super) struct Judge<'a> {
@@ -57,7 +57,7 @@ impl Judge<'_> {
         }
         let Opened {
             item,
-            former_topics,
+            lineage,
             deadline_ms,
             is_reissue,
         } = match (entry.fate, batch.open(entry, record)) {
@@ -67,7 +67,8 @@ impl Judge<'_> {
             (Fate::Superseded, _) => return Verdict::Skip(SkipReason::Superseded),
             (Fate::Expired, _) => return Verdict::Skip(SkipReason::Expired),
         };
-        let passes = entry.fate == Fate::Whole && self.matcher.passes(&item, &former_topics);
+        let passes =
+            entry.fate == Fate::Whole && self.matcher.passes(&item, &lineage.former_topics);
         let is_withdrawal = item.status != Status::Usable;
         let is_released_twice = is_last_given && item.embargoed.is_some() && !self.takes_embargoed;
         if is_reissue && (highest >= Some(rank) || is_released_twice) {
@@ -80,9 +81,9 @@ impl Judge<'_> {
             Some(_) if !passes && !is_withdrawal => Verdict::Silent,
             Some(highest) if highest % 2 == 1 => Verdict::Skip(SkipReason::Withdrawn),
             Some(_) => Verdict::Skip(SkipReason::Superseded),
-            None if passes && !has_expired(&item, now) => Verdict::Deliver(item, offered),
+            None if passes && !has_expired(&item, now) => Verdict::Deliver(item, offered, lineage),
             // The filter may have changed since the story was handed over.
-            None if is_withdrawal => Verdict::Deliver(item.without_text(), offered),
+            None if is_withdrawal => Verdict::Deliver(item.without_text(), offered, lineage),
             None if entry.version > 1 && self.given.may_include(entry.story) => {
                 Verdict::Changed(item.id)
             }

@@ -8,6 +8,7 @@ use super::records;
 use crate::item::Priority;
 use crate::item::limits::MAX_BATCH_BYTES;
 use crate::protocol::batch::ENTRY_BYTES;
+use crate::protocol::grant::Grant;
 use crate::protocol::journal::Heads;
 use crate::protocol::machine::Side;
 use crate::protocol::message::{Acked, Message, Submit};
@@ -43,7 +44,7 @@ pub(super) struct Flight<T> {
     pub(super) tickets: Vec<T>,
     pub(super) batched_at: Moment,
     /// How many items were queued before it, and how many of each priority it waits for.
-    place: u64,
+    pub(super) place: u64,
     waits_for: [u64; 3],
     /// Its ack, if that came before the ack of an earlier batch.
     pub(super) ack: Option<Acked>,
@@ -184,12 +185,13 @@ impl<T> Lane<T> {
         now: Now,
         flight: &Flight<T>,
         after: &Heads,
-        signer: Option<&Signer>,
+        (signer, grant): (Option<&Signer>, Option<&Grant>),
     ) -> Message {
         let mut submit = Submit {
             session: self.session,
             settled: self.flights[0].submit.first - 1,
             after: after.clone(),
+            grant: grant.cloned().map(Box::new),
             ..flight.submit.clone()
         };
         submit.seal = signer.map(|signer| Box::new(signer.seal(&submit, now.wall)));
@@ -289,6 +291,7 @@ impl<T> Lane<T> {
             records: records.into(),
             plain_writer: 0,
             seal: None,
+            grant: None,
         };
         Flight {
             submit,

@@ -6,6 +6,7 @@ mod records;
 pub(crate) mod saved;
 mod sites;
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use self::kept::Kept;
@@ -14,6 +15,7 @@ use self::saved::{Checkpoint, SavedItem};
 use self::sites::Behind;
 use super::address::{Address, ReplicaId};
 use super::contacts::{Contacts, Obstacle};
+use super::grant::Grant;
 use super::journal::Heads;
 use super::machine::{Effect, Machine, Side};
 use super::message::{Acked, Message, Outcome};
@@ -66,9 +68,13 @@ pub(crate) struct Source<T> {
     order: StoryOrder,
     rng: fastrand::Rng,
     signer: Option<Signer>,
+    /// Its account is set before publishing, and stays.
+    pub(crate) grant: Option<Grant>,
     pub(crate) settled: Vec<(T, Settled)>,
     /// `None` without an outbox.
     checkpoints: Option<Vec<Checkpoint>>,
+    /// For each checkpoint that is not yet on disk, if it has unstored items: their lane and place.
+    unsaved: VecDeque<Option<(usize, u64)>>,
 }
 
 impl<T> Source<T> {
@@ -97,8 +103,10 @@ impl<T> Source<T> {
             order: StoryOrder::default(),
             rng,
             signer: None,
+            grant: None,
             settled: Vec::new(),
             checkpoints: None,
+            unsaved: VecDeque::new(),
         }
     }
 
@@ -129,11 +137,11 @@ impl<T> Source<T> {
     }
 
     fn enqueue(&mut self, now: Now, item: SavedItem<T>) {
-        let (index, lanes) = (item.priority.lane(), &self.lanes);
+        let (index, finished) = (item.priority.lane(), self.before_unsaved(Lane::finished));
         let waits_for = self.order.follow(
             item.story,
-            (index, lanes[index].taken + 1),
-            |(lane, place)| place > lanes[lane].finished(),
+            (index, self.lanes[index].taken + 1),
+            |(lane, place)| place > finished[lane],
         );
         self.lanes[index].enqueue(Queued {
             record: item.record,
@@ -197,10 +205,10 @@ impl<T> Source<T> {
                 if self.sites.len() > 1 {
                     records::empty_unstored(&mut flight.submit, outcomes);
                 }
-                let last = flight.submit.last();
+                let (last, place) = (flight.submit.last(), flight.place);
                 flight.after.clone_from(&ack.after);
                 lane.kept.acked(side, flight);
-                self.checkpoint(index, last, &ack.after, outcomes);
+                self.checkpoint((index, place), last, &ack.after, outcomes);
             }
             let outcomes = ack.outcomes.into_iter().map(Settled::Answered);
             self.settled.extend(tickets.zip(outcomes));
@@ -222,6 +230,9 @@ impl<T> Source<T> {
         {
             self.stalls = (self.stalls + 1).min(STALL_DOUBLINGS);
             site.distrust(now, replica);
+        }
+        if let Some((side, replica)) = self.side.zip(self.replica).filter(|_| moved_at.is_some()) {
+            self.sites[side].watch(now, replica);
         }
         let side = self.choose_side(now);
         // With nothing in flight a move is free.
@@ -258,7 +269,7 @@ impl<T> Source<T> {
         lane.renew(self.rng.u64(..));
         lane.kept.stop_waiting(side);
         let last = lane.kept.released;
-        self.checkpoint(index, last, &Heads::default(), &[]);
+        self.checkpoint((index, 0), last, &Heads::default(), &[]);
     }
 
     fn resend(&mut self, now: Now, index: usize, mut budget: usize) {
@@ -268,7 +279,12 @@ impl<T> Source<T> {
         };
         let (after, lane) = (self.after(side), &self.lanes[index]);
         for flight in lane.flights.iter().filter(|flight| flight.ack.is_none()) {
-            let message = lane.message(now, flight, &after, self.signer.as_ref());
+            let message = lane.message(
+                now,
+                flight,
+                &after,
+                (self.signer.as_ref(), self.grant.as_ref()),
+            );
             self.sites[side].out.ask(replica, message);
             match budget.checked_sub(flight.submit.weight()) {
                 Some(rest) => budget = rest,
@@ -319,12 +335,17 @@ impl<T> Source<T> {
         if !self.lanes[index].has_unsent() {
             return;
         }
-        let (after, done) = (self.after(side), self.lanes.each_ref().map(Lane::done));
+        let (after, done) = (self.after(side), self.before_unsaved(Lane::done));
         let lane = &mut self.lanes[index];
         while lane.open_batch(now, &self.qos, done)
             && let Some(flight) = lane.flights.back()
         {
-            let message = lane.message(now, flight, &after, self.signer.as_ref());
+            let message = lane.message(
+                now,
+                flight,
+                &after,
+                (self.signer.as_ref(), self.grant.as_ref()),
+            );
             self.sites[side].out.ask(replica, message);
         }
     }

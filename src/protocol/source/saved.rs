@@ -101,16 +101,34 @@ impl<T> Source<T> {
             .unwrap_or_default()
     }
 
-    /// `outcomes` end at `last`.
+    /// The oldest `count` checkpoints that were taken are now on disk.
+    pub(crate) fn saved(&mut self, count: usize) {
+        self.unsaved.drain(..count.min(self.unsaved.len()));
+    }
+
+    /// Each lane's `progress`, short of any item that was not stored and that the next run would send
+    /// again. That could then be accepted, so the later versions of its story must not have left.
+    pub(super) fn before_unsaved(&self, progress: fn(&Lane<T>) -> u64) -> [u64; 3] {
+        let mut places = self.lanes.each_ref().map(progress);
+        for &(lane, place) in self.unsaved.iter().flatten() {
+            places[lane] = places[lane].min(place);
+        }
+        places
+    }
+
+    /// `outcomes` follow `place` and end at `last`.
     pub(super) fn checkpoint(
         &mut self,
-        index: usize,
+        (index, place): (usize, u64),
         last: u64,
         after: &Heads,
         outcomes: &[Outcome],
     ) {
         let lane = &self.lanes[index];
         if let Some(checkpoints) = &mut self.checkpoints {
+            let is_stored = |outcome: &Outcome| matches!(outcome, Outcome::Stored(_));
+            self.unsaved
+                .push_back((!outcomes.iter().all(is_stored)).then_some((index, place)));
             checkpoints.push(Checkpoint {
                 lane: index,
                 session: lane.session,
@@ -119,7 +137,7 @@ impl<T> Source<T> {
                 after: after.clone(),
                 unstored: (last + 1 - outcomes.len() as u64..)
                     .zip(outcomes)
-                    .filter(|(_, outcome)| !matches!(outcome, Outcome::Stored(_)))
+                    .filter(|(_, outcome)| !is_stored(outcome))
                     .map(|(number, outcome)| (number, outcome.clone()))
                     .collect(),
             });

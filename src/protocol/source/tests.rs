@@ -17,9 +17,8 @@ fn source() -> Source<()> {
     Source::new(now, 1, SourceQos::default(), Duration::MAX, rng)
 }
 
-/// Lets it hear three sound replicas, and returns what it then submits.
-fn turn(source: &mut Source<()>, now: Now) -> Vec<Submit> {
-    for id in 1..=3 {
+fn hear(source: &mut Source<()>, now: Now, replicas: std::ops::RangeInclusive<u32>) {
+    for id in replicas {
         let beacon = Beacon {
             id,
             serving: true,
@@ -32,6 +31,11 @@ fn turn(source: &mut Source<()>, now: Now) -> Vec<Submit> {
             source.handle(now, 0, Address::replica(id), &message);
         }
     }
+}
+
+/// Lets it hear three sound replicas, and returns what it then submits.
+fn turn(source: &mut Source<()>, now: Now) -> Vec<Submit> {
+    hear(source, now, 1..=3);
     source.advance(now);
     let mut submits = Vec::new();
     for effect in source.take_effects() {
@@ -84,4 +88,50 @@ fn items_leave_one_by_one_through_a_slow_sync_but_gather_under_overload() {
         late.len() <= EAGER_BATCHES * 1000 / SYNC_MS as usize,
         "{late:?}"
     );
+}
+
+#[test]
+fn a_later_version_waits_until_the_outbox_knows_of_a_refusal() {
+    let (mut source, now) = (source(), at(Duration::from_secs(1)));
+    source.resume(now, &[1, 2, 3].map(saved::SavedLane::new), []);
+    turn(&mut source, now);
+    source.publish(now, Priority::Basic, 7, vec![0; 100], ());
+    let [first] = &turn(&mut source, now)[..] else {
+        panic!("one batch")
+    };
+    let refusal = Acked {
+        session: first.session,
+        first: 1,
+        outcomes: vec![Outcome::Refused("held".into())],
+        after: Heads::default(),
+    };
+    source.handle(now, 0, Address::replica(3), &Message::Acked(refusal));
+    source.publish(now, Priority::Gold, 7, vec![0; 100], ());
+    assert_eq!(turn(&mut source, now), []);
+    let count = source.take_checkpoints().len();
+    source.saved(count);
+    assert_eq!(turn(&mut source, now).len(), 1);
+}
+
+/// When the source leaves replica 3, which sends no more beacons and may still answer pings.
+fn leaves_after(answers_pings: bool) -> Option<u64> {
+    let mut source = source();
+    turn(&mut source, at(Duration::ZERO));
+    source.publish(at(Duration::ZERO), Priority::Basic, 1, vec![0; 100], ());
+    (1..400).find(|&ms| {
+        let now = at(Duration::from_millis(ms));
+        hear(&mut source, now, 1..=2);
+        source.advance(now);
+        let is_ping = |effect: &Effect| matches!(&effect.action, Action::Send(sent) if matches!(**sent, Message::Ping(_)));
+        if source.take_effects().iter().any(is_ping) && answers_pings {
+            source.handle(now, 0, Address::replica(3), &Message::Pong(bytes::Bytes::new()));
+        }
+        source.replica != Some(3)
+    })
+}
+
+#[test]
+fn a_dead_replica_is_left_in_a_quarter_of_a_second_but_lost_beacons_are_no_cause() {
+    assert!(matches!(leaves_after(false), Some(200..=250)));
+    assert_eq!(leaves_after(true), None);
 }

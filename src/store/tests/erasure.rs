@@ -21,9 +21,13 @@ fn no_text_of_a_trimmed_row_stays_in_the_file() {
             for _ in 0..rng.u64(1..40) {
                 end += 1;
                 let (header, batch) = row(end);
-                let records = format!("\x01{end:07}")
-                    .repeat(rng.usize(1..100 << seed))
-                    .into();
+                // Noise keeps the text from being compressed, and so from hiding.
+                let mut records = Vec::new();
+                for _ in 0..rng.usize(1..10 << seed) {
+                    records.extend(format!("\x01{end:07}").bytes());
+                    records.extend((0..72).map(|_| rng.u8(2..)));
+                }
+                let records = records.into();
                 let batch = Arc::new(Batch {
                     records,
                     ..Batch::clone(&batch)

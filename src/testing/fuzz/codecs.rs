@@ -54,8 +54,13 @@ proptest! {
         let bytes = message.encode();
         prop_assert_eq!(codec::decode::<Message>(&bytes).unwrap(), message);
         for length in 0..bytes.len() {
-            // But for the field that the first release did not send.
+            // But for the fields that the first release did not send.
             if let Ok(mut shorter) = Message::decode(&bytes[..length]) {
+                if let Message::Submit(submit) = &shorter {
+                    // It ends with the four bytes that say there is no grant.
+                    prop_assert!(submit.grant.is_none() && length + 4 >= bytes.len());
+                    continue;
+                }
                 let (Message::Join(Join { state, .. }) | Message::Renew(state)) = &mut shorter else {
                     return Err(TestCaseError::fail(format!("{shorter:?} is a beginning")));
                 };

@@ -327,6 +327,7 @@ impl Inventor {
             records: records.concat().into(),
             plain_writer: self.one_of(&[0, 0, 0, 1, u64::MAX]),
             seal: None,
+            grant: None,
         }
     }
 

@@ -79,6 +79,11 @@ impl World {
                     false => replica.synced(node.disk.sync(count)),
                 }
             }
+            (Scheduled::Synced(count), Some(Running::Source(source))) => {
+                let synced = &mut node.outbox.as_mut().unwrap().synced;
+                source.saved(count.saturating_sub(*synced));
+                *synced = count.max(*synced);
+            }
             _ => {}
         }
         self.step(id);
@@ -90,6 +95,7 @@ impl World {
         let now = node.now(self.time);
         let (mut next, effects) = node.advance(now);
         let (mut settled, mut writes, mut has_ended) = (Vec::new(), Vec::new(), false);
+        let mut to_save = None;
         match node.running.as_mut().unwrap() {
             Running::Replica(replica) => {
                 let is_out = !replica.members().involves(replica.beacon.id)
@@ -112,7 +118,11 @@ impl World {
             Running::Source(source) => {
                 settled = std::mem::take(&mut source.settled);
                 if let Some(outbox) = &mut node.outbox {
-                    outbox.unsynced.extend(source.take_checkpoints());
+                    let taken = source.take_checkpoints();
+                    // The others are left unsynced for as long as can be, for a crash to lose.
+                    let is_awaited = taken.iter().any(|taken| !taken.unstored.is_empty());
+                    outbox.checkpoints.extend(taken);
+                    to_save = is_awaited.then_some(outbox.checkpoints.len());
                     // An ack that a crash kept from the disk comes again.
                     settled.retain(|&(ticket, _)| self.history.outcome(ticket).is_none());
                 }
@@ -150,6 +160,9 @@ impl World {
             let slow = node.disk.full || self.rng.f64() < self.network.straggling;
             let took = ms(self.rng.u64(1..if slow { 300 } else { 8 }));
             self.schedule(self.time + took, id, Scheduled::Synced(unsynced));
+        }
+        if let Some(count) = to_save {
+            self.schedule(self.time + ms(20), id, Scheduled::Synced(count));
         }
         self.check_trims(id, &writes);
         self.check_members(id, &writes);

@@ -15,14 +15,17 @@ pub(super) struct Outbox {
     /// Every item that it was ever given, with its ticket.
     pub(super) items: Vec<(Priority, Record, usize)>,
     emptied: BTreeSet<(usize, u64)>,
-    pub(super) unsynced: Vec<Checkpoint>,
+    /// Those of this run, of which a crash spares the first `synced`.
+    pub(super) checkpoints: Vec<Checkpoint>,
+    pub(super) synced: usize,
 }
 
 impl Outbox {
     pub(super) fn crash(&mut self, rng: &mut fastrand::Rng) {
-        let lost = rng.usize(..=self.unsynced.len().min(8));
-        self.unsynced.truncate(self.unsynced.len() - lost);
-        for checkpoint in self.unsynced.drain(..) {
+        let unsynced = self.checkpoints.len() - std::mem::take(&mut self.synced);
+        let lost = rng.usize(..=unsynced.min(8));
+        self.checkpoints.truncate(self.checkpoints.len() - lost);
+        for checkpoint in self.checkpoints.drain(..) {
             let unstored = checkpoint.unstored.iter();
             self.emptied
                 .extend(unstored.map(|&(number, _)| (checkpoint.lane, number)));
@@ -59,7 +62,8 @@ impl World {
             lanes: std::array::from_fn(|_| SavedLane::new(self.rng.u64(..))),
             items: Vec::new(),
             emptied: BTreeSet::new(),
-            unsynced: Vec::new(),
+            checkpoints: Vec::new(),
+            synced: 0,
         };
         let node = &mut self.nodes[id];
         let now = node.now(self.time);

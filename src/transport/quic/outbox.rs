@@ -214,6 +214,7 @@ pub(super) mod tests {
             records: vec![0; size as usize].into(),
             plain_writer: 0,
             seal: None,
+            grant: None,
         })
     }
 

@@ -205,6 +205,11 @@ pub(super) fn messages() -> Vec<Message> {
             records: Bytes::from_static(b"ninebytes"),
             plain_writer: 77,
             seal: Some(decode(&Vec::from_iter(1..=104)).unwrap()),
+            grant: Some(Box::new(crate::protocol::grant::Grant {
+                account: "herald".into(),
+                editor: true,
+                topics: vec!["sport".into()],
+            })),
         }),
         Message::Acked(Acked {
             session: 1,

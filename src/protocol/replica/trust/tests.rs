@@ -97,6 +97,7 @@ impl Bench {
             records: record.into(),
             plain_writer: 0,
             seal: None,
+            grant: None,
         };
         submit.seal = seed.map(|seed| Box::new(signer(seed).seal(&submit, self.now.wall)));
         submit

@@ -22,7 +22,7 @@ impl Medium {
     pub(crate) const LOOPBACK: Self = Self {
         chunk_bytes: 65_000,
         depth: 80,
-        bytes_per_second: 600e6,
+        bytes_per_second: 1500e6,
     };
     /// A chunk is three Ethernet datagrams, and is lost with any of them.
     pub(crate) const LAN: Self = Self {

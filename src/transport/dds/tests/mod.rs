@@ -216,10 +216,13 @@ async fn a_thousand_ports_share_one_decoded_message() {
         .iter()
         .for_each(|node| node.port.listen(Channel::Live(1)));
     replica.reach(&crowd[0], Channel::Live(1), 1000).await;
-    let first = crowd[1].mailbox.try_recv().unwrap().message;
+    let first = timeout(TIMEOUT, crowd[1].mailbox.recv())
+        .await
+        .unwrap()
+        .message;
     for node in &crowd[2..] {
         assert!(Arc::ptr_eq(
-            &node.mailbox.try_recv().unwrap().message,
+            &timeout(TIMEOUT, node.mailbox.recv()).await.unwrap().message,
             &first
         ));
     }

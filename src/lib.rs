@@ -17,13 +17,20 @@
     )
 )]
 
+mod accounts;
+#[cfg(feature = "cli")]
+mod archive;
 #[cfg(feature = "cli")]
 mod cli;
 mod client;
 mod clock;
+#[cfg(feature = "cli")]
+mod delivery;
 mod error;
 #[cfg(feature = "cli")]
 mod formats;
+#[cfg(feature = "cli")]
+mod http_client;
 #[cfg(feature = "cli")]
 mod ingest;
 #[cfg(feature = "cli")]
@@ -34,6 +41,8 @@ mod keys;
 mod monitor;
 mod protocol;
 mod qos;
+#[cfg(feature = "cli")]
+mod query;
 mod runtime;
 #[cfg(feature = "cli")]
 mod server;

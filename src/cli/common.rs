@@ -155,7 +155,12 @@ impl Common {
             let domain = match place {
                 Place::Domain(domain) => *domain,
                 Place::Link(target) => {
-                    let link = Link::open(target.clone(), &self.links.credential()?, role)?;
+                    let link = Link::open(
+                        target.clone(),
+                        &self.links.credential()?,
+                        role,
+                        self.links.compress,
+                    )?;
                     sites.push(Site::Link(link));
                     continue;
                 }

@@ -44,20 +44,27 @@ impl Http {
             ));
         }
         let guard = Guard::new(address.ip(), self.http_token.as_deref()).map_err(Failure::Usage)?;
-        let server = Server::bind(address, guard).map_err(|error| {
-            Failure::Failed(format!(
-                "cannot serve HTTP on {address}: {error}; give --http another address"
-            ))
-        })?;
-        Ok(Some(server))
+        bind(address, guard).map(Some)
     }
+}
+
+pub(super) fn bind(address: SocketAddr, guard: Guard) -> Outcome<Server> {
+    Server::bind(address, guard).map_err(|error| {
+        Failure::Failed(format!(
+            "cannot serve HTTP on {address}: {error}; give --http another address"
+        ))
+    })
 }
 
 /// Starts the server, if there is one, and logs where it is.
 pub(super) fn serve(server: Option<Server>, role: Role, sites: &[Site]) -> Outcome {
     if let Some(server) = server {
         let sites = sites.to_vec();
-        let address = server.start(Subject { role, sites })?;
+        let address = server.start(Subject {
+            role,
+            sites,
+            gateway: None,
+        })?;
         log::info!("the dashboard is at http://{address}/");
     }
     Ok(())

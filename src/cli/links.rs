@@ -13,6 +13,7 @@ use futures::stream::FuturesUnordered;
 use super::common::size;
 use super::failure::{Failure, Outcome};
 use crate::keys::credential::Credential;
+use crate::keys::watched;
 use crate::runtime::site::{Place, Site};
 use crate::transport::dds::DdsTransport;
 use crate::transport::quic::{Limits, Listener, Target};
@@ -35,6 +36,9 @@ pub(super) struct Links {
     /// For --connect and --listen: a file from `revenge keys link`
     #[arg(long, value_name = "FILE", env = "REVENGE_CREDENTIAL")]
     credential: Option<PathBuf>,
+    /// For --connect: compress the news, both ways. It suits a thin link
+    #[arg(long, env = "REVENGE_COMPRESS", value_parser = clap::builder::FalseyValueParser::new())]
+    pub(super) compress: bool,
 }
 
 impl Links {
@@ -125,8 +129,11 @@ pub(super) struct Listen {
     /// Let others --connect to the domain, at this UDP address, such as 0.0.0.0:4433
     #[arg(long, value_name = "IP:PORT", env = "REVENGE_LISTEN")]
     pub(super) listen: Option<SocketAddr>,
+    /// Hold each link to the account of its credential's name, from `revenge account add`
+    #[arg(long, value_name = "FILE", env = "REVENGE_ACCOUNTS")]
+    accounts: Option<PathBuf>,
     /// The most connections in all
-    #[arg(long, value_name = "N", requires = "listen", default_value_t = 4096, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(long, value_name = "N", requires = "listen", default_value_t = 8192, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     max_connections: usize,
     /// The most connections of one peer, which is the name in a credential
     #[arg(long, value_name = "N", requires = "listen", default_value_t = 64, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
@@ -154,7 +161,8 @@ impl Listen {
             peer_bytes: self.peer_rate,
             peer_messages: self.peer_messages,
         };
-        let listener = Listener::bind(address, &links.credential()?, limits, dds.clone());
+        let accounts = self.accounts.as_deref().map(watched::watch).transpose()?;
+        let listener = Listener::bind(address, &links.credential()?, limits, accounts, dds.clone());
         listener.map(Some).map_err(Failure::Failed)
     }
 }

@@ -1,11 +1,14 @@
 //! The `revenge` command. One file a subcommand.
 
+mod account;
+mod archive;
 mod bench;
 mod common;
 mod demo;
 mod edit;
 mod failure;
 mod fetch;
+mod gateway;
 mod get;
 mod http;
 mod item_flags;
@@ -20,6 +23,7 @@ mod qos;
 mod relay;
 mod reload;
 mod replica;
+mod search;
 mod status;
 mod stdout;
 mod stop;
@@ -59,7 +63,7 @@ enum Command {
     Replica(replica::Arguments),
     /// Publish a headline, or feeds and items from files, URLs or standard input
     Pub(Box<publish::Arguments>),
-    /// Print news as it comes
+    /// Print news as it comes, or deliver it
     Sub(Box<subscribe::Arguments>),
     /// Print the latest version of a story
     Get(get::Arguments),
@@ -69,6 +73,16 @@ enum Command {
     Fetch(fetch::Arguments),
     /// Copy news between two sites, or listen for links
     Relay(relay::Arguments),
+    /// Serve customers over HTTP, with an archive and a desk for editors
+    Gateway(gateway::Arguments),
+    /// Search a gateway's archive
+    Search(search::Arguments),
+    /// Add, revoke and list customers' accounts
+    #[command(subcommand)]
+    Account(account::Command),
+    /// Back up a gateway's archive, or rebuild its index
+    #[command(subcommand)]
+    Archive(archive::Command),
     /// Show the replicas and relays of a domain
     Status(status::Arguments),
     /// List, add and remove the replicas of a domain, while news flows
@@ -134,6 +148,13 @@ async fn run(command: Command) -> Outcome {
         Command::Relay(arguments) => relay::run(arguments, Stop::of_service()?).await,
         Command::Status(arguments) => status::run(arguments, Stop::on_signal()?).await,
         Command::Members(arguments) => members::run(arguments, Stop::on_signal()?).await,
+        Command::Gateway(arguments) => gateway::run(arguments, Stop::of_service()?).await,
+        Command::Search(arguments) => {
+            Stop::at_once("only what was printed has been found")?;
+            search::run(arguments).await
+        }
+        Command::Account(command) => account::run(command),
+        Command::Archive(command) => archive::run(command),
         Command::Qos(command) => qos::run(command),
         Command::Store(command) => store::run(command),
         Command::Keys(command) => keys::run(command),

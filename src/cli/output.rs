@@ -8,8 +8,8 @@ use chrono::{DateTime, Local};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::failure::{Failure, Outcome};
-use crate::formats::agency::newsml_g2;
-use crate::formats::{json, ninjs};
+use crate::formats::json;
+use crate::formats::output::Format;
 use crate::item::{Item, Status};
 use crate::sys::terminal::printable;
 
@@ -60,22 +60,29 @@ pub(super) struct ItemFormat {
 }
 
 impl ItemFormat {
+    /// `None` is for people.
+    pub(super) fn chosen(self) -> Option<Format> {
+        let formats = [
+            (self.json, Format::Json),
+            (self.ninjs, Format::Ninjs),
+            (self.newsml, Format::NewsMl),
+        ];
+        formats
+            .into_iter()
+            .find_map(|(is_chosen, format)| is_chosen.then_some(format))
+    }
+
     pub(super) fn write(self, out: &mut Vec<u8>, item: &Item) -> io::Result<()> {
-        if self.json {
-            json::write_item(out, item)
-        } else if self.ninjs {
-            ninjs::write_item(out, item)
-        } else if self.newsml {
-            newsml_g2::write_item(out, item)
-        } else {
-            writeln!(out, "{}", printable(&describe(item)))
+        match self.chosen() {
+            Some(format) => format.write(out, item),
+            None => writeln!(out, "{}", printable(&describe(item))),
         }
     }
 
     /// For people, the body follows the headline.
     pub(super) fn write_whole(self, out: &mut Vec<u8>, item: &Item) -> io::Result<()> {
         self.write(out, item)?;
-        if !(self.json || self.ninjs || self.newsml || item.body.is_empty()) {
+        if self.chosen().is_none() && !item.body.is_empty() {
             for line in [""].into_iter().chain(item.body.lines()) {
                 writeln!(out, "{}", printable(line))?;
             }

@@ -8,6 +8,7 @@ use super::failure::{Failure, Outcome};
 use super::http::{self, Http};
 use super::stop::Stop;
 use crate::interop::services::InteropService;
+use crate::keys::watched;
 use crate::protocol::address::ReplicaId;
 use crate::protocol::election::Algorithm;
 use crate::protocol::message::MAX_MEMBERS;
@@ -15,7 +16,6 @@ use crate::protocol::replica::Config;
 use crate::protocol::replica::log::Retention;
 use crate::runtime::replica::ReplicaNode;
 use crate::runtime::site::Site;
-use crate::runtime::sources::Sources;
 use crate::server::Role;
 
 #[derive(clap::Args)]
@@ -108,7 +108,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let sources = arguments
         .sources
         .as_deref()
-        .map(Sources::watch)
+        .map(watched::watch)
         .transpose()?;
     let mut node = ReplicaNode::new(config, &folder)?;
     node.sources = sources;

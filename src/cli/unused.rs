@@ -8,11 +8,12 @@ use clap::{ArgMatches, Command, FromArgMatches};
 use super::bench::Scenario;
 use super::failure::{Failure, Outcome};
 use super::links::Places;
+use super::subscribe::delivering::Destination;
 use crate::runtime::site::Place;
 
 /// They are neither source nor sink, or keep the policies of a story.
-const WITHOUT_PROFILES: [&str; 7] = [
-    "replica", "members", "relay", "status", "fetch", "get", "edit",
+const WITHOUT_PROFILES: [&str; 8] = [
+    "replica", "gateway", "members", "relay", "status", "fetch", "get", "edit",
 ];
 /// The flags of an item that a withdrawal does not carry, and that each entry of an input has itself.
 const STORY_TEXT: [&str; 8] = [
@@ -39,16 +40,16 @@ const LABELS: [&str; 10] = [
     "priority",
     "trust",
 ];
-const WITHOUT_LINKS: [&str; 3] = ["replica", "members", "bench"];
+const WITHOUT_LINKS: [&str; 4] = ["replica", "gateway", "members", "bench"];
 
 /// Keeps out of `--help` what a command always refuses.
 pub(super) fn hide(mut root: Command) -> Command {
     for (names, ids) in [
-        (&WITHOUT_PROFILES[..], ["qos", "profile"]),
-        (&WITHOUT_LINKS, ["connect", "credential"]),
+        (&WITHOUT_PROFILES[..], &["qos", "profile"][..]),
+        (&WITHOUT_LINKS, &["connect", "credential", "compress"]),
     ] {
         for name in names {
-            root = root.mut_subcommand(name, |command| hide_flags(command, &ids));
+            root = root.mut_subcommand(name, |command| hide_flags(command, ids));
         }
     }
     root
@@ -85,11 +86,17 @@ pub(super) fn refuse(root: &Command, matches: &ArgMatches) -> Outcome {
     if given.takes("connect") {
         check_sites(name, &given)?;
     }
-    if given.takes("http") && !given.has("http") && !given.is_blank("http_token") {
+    if given.takes("http_token") && !given.has("http") && !given.is_blank("http_token") {
         given.refuse(&["http_token"], "nothing is served without --http ADDR")?;
     }
     if name == "sub" && !given.has("json") {
         given.refuse(&["cursors"], "only the lines of --json carry one")?;
+    }
+    if name == "sub" {
+        check_delivery(&given)?;
+    }
+    if name == "relay" && !given.has("listen") {
+        given.refuse(&["accounts"], "it is for those who connect to --listen")?;
     }
     match name {
         "pub" => check_pub(&given),
@@ -110,6 +117,7 @@ fn check_sites(name: &str, given: &Given) -> Outcome {
     if WITHOUT_LINKS.contains(&name) {
         let cause =
             "this command takes no --connect; `revenge relay` joins its domain to another site";
+        given.refuse_typed(&["compress"], cause)?;
         return given.refuse(&["connect", "credential"], cause);
     }
     let places = Places::from_arg_matches(given.matches).map_err(Failure::usage)?;
@@ -123,12 +131,49 @@ fn check_sites(name: &str, given: &Given) -> Outcome {
             _ => "it is for a link, made by --connect, and only --security protects a domain",
         };
         given.refuse(&["credential"], cause)?;
+        if !matches!(given.destination(), Some(Destination::Wire(Place::Link(_)))) {
+            given.refuse_typed(&["compress"], "it is for a link, made by --connect")?;
+        }
     }
-    if !used.is_empty() && used.iter().all(Place::is_link) {
+    if !used.is_empty()
+        && used.iter().all(Place::is_link)
+        && !matches!(
+            given.destination(),
+            Some(Destination::Wire(Place::Domain(_)))
+        )
+    {
         let cause = "it is for a --domain, and this command uses only links";
         given.refuse(&["interfaces", "peers", "security"], cause)?;
     }
     Ok(())
+}
+
+fn check_delivery(given: &Given) -> Outcome {
+    let (to, runs) = (given.destination(), given.has("exec"));
+    if to.is_some() || runs {
+        given.refuse(
+            &["cursors"],
+            "a delivery keeps its place with --durable FILE",
+        )?;
+    } else {
+        given.refuse(&["refused"], "it is for --exec and --to")?;
+    }
+    if to.is_none() {
+        given.refuse(&["notes"], "only --to leaves the notes out")?;
+    }
+    if !runs && !matches!(to, Some(Destination::Webhook(_))) {
+        given.refuse(&["timeout"], "it is for one call of --exec or of a webhook")?;
+    }
+    if !matches!(to, Some(Destination::Wire(Place::Link(_)))) {
+        given.refuse(&["to_credential"], "it is for --to quic://HOST:PORT")?;
+    }
+    match to {
+        Some(Destination::Wire(_)) => given.refuse(
+            &["json", "ninjs", "newsml"],
+            "another wire takes items as they are",
+        ),
+        _ => given.refuse(&["to_key"], "it signs what goes --to another wire"),
+    }
 }
 
 fn check_pub(given: &Given) -> Outcome {
@@ -250,6 +295,19 @@ impl Given<'_> {
     fn is_blank(&self, id: &str) -> bool {
         let mut values = self.matches.get_raw(id).into_iter().flatten();
         self.source(id) == Some(ValueSource::EnvVariable) && values.all(|value| value.is_empty())
+    }
+
+    fn destination(&self) -> Option<&Destination> {
+        self.flag("to").and_then(|_| self.matches.get_one("to"))
+    }
+
+    /// For a preference, whose variable may stand for every command.
+    fn refuse_typed(&self, ids: &[&str], cause: &str) -> Outcome {
+        let typed = ids
+            .iter()
+            .copied()
+            .filter(|id| self.source(id) == Some(ValueSource::CommandLine));
+        self.refuse(&Vec::from_iter(typed), cause)
     }
 
     /// Fails if any of these is given, and names it as the user gave it.

@@ -90,8 +90,9 @@ impl Client {
                     credential,
                 } => {
                     let target = address.parse().map_err(Error::Options)?;
-                    let link = Credential::load(credential)
-                        .and_then(|credential| Link::open(target, &credential, None));
+                    let link = Credential::load(credential).and_then(|credential| {
+                        Link::open(target, &credential, None, options.compresses)
+                    });
                     sites.push(Site::Link(link.map_err(|e| Error::Options(e.to_string()))?));
                     continue;
                 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::error::Error;
+use crate::item::filter::Condition;
 use crate::protocol::sink::cursor::Cursor;
 use crate::qos::policy::{SinkQos, Start};
 use crate::runtime::site::Place;
@@ -18,6 +19,7 @@ pub struct ClientOptions {
     pub(super) peers: Vec<String>,
     pub(super) security: Option<PathBuf>,
     pub(super) timeout: Duration,
+    pub(super) compresses: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +48,7 @@ impl Default for ClientOptions {
             peers: Vec::new(),
             security: None,
             timeout: Duration::from_secs(10),
+            compresses: false,
         }
     }
 }
@@ -101,6 +104,13 @@ impl ClientOptions {
             },
             Some(location),
         ));
+        self
+    }
+
+    /// Compresses the news on every link, both ways. It suits thin ones.
+    #[must_use]
+    pub fn compress(mut self) -> Self {
+        self.compresses = true;
         self
     }
 
@@ -171,6 +181,7 @@ pub struct SinkOptions {
     pub(crate) is_named: bool,
     /// Memory that it shares with other sinks.
     pub(crate) budget: Option<Arc<Budget>>,
+    pub(crate) condition: Option<Condition>,
 }
 
 impl From<SinkQos> for SinkOptions {

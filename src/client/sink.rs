@@ -19,13 +19,13 @@ use super::options::{Location, SinkOptions};
 use crate::clock;
 use crate::error::Error;
 use crate::item::Item;
-use crate::protocol::batch::Lineage;
+
 use crate::protocol::contacts::Obstacle;
 use crate::protocol::journal::packer::{Interest, Packer};
 use crate::protocol::journal::{Heads, Position};
 use crate::protocol::sink;
 use crate::protocol::sink::cursor::Cursor;
-use crate::protocol::sink::event::Event;
+use crate::protocol::sink::event::{Event, Origin};
 use crate::protocol::time::{Moment, Now, WallTime};
 use crate::runtime::driver::{Shared, Wiring};
 use crate::runtime::site::Site;
@@ -87,6 +87,7 @@ impl Sink {
             mut name,
             is_named,
             budget,
+            condition,
         } = options;
         qos.validate()?;
         if durable.is_some() && after.is_some() {
@@ -113,6 +114,7 @@ impl Sink {
             clock::fresh_rng(),
         );
         machine.is_expected_back = is_expected_back;
+        machine.inbox.condition = condition;
         let shared = Shared::new(State {
             machine,
             waker: None,
@@ -226,7 +228,16 @@ impl Sink {
 
     /// Leaves, and saves a durable sink's cursor, so that nothing repeats. A sink that is only
     /// dropped leaves too, but its last items may come again.
-    pub async fn close(mut self) -> Result<(), Error> {
+    pub async fn close(self) -> Result<(), Error> {
+        self.leave(true).await
+    }
+
+    /// Like `close`, but the cursor that is saved is that of the last checkpoint.
+    pub(crate) async fn close_at_checkpoint(self) -> Result<(), Error> {
+        self.leave(false).await
+    }
+
+    async fn leave(mut self, is_dealt_with: bool) -> Result<(), Error> {
         let (saving, cursor) = {
             let mut state = self.shared.lock();
             state.closed = true;
@@ -238,7 +249,9 @@ impl Sink {
         let Some((saving, saver)) = saving.zip(saver) else {
             return Ok(());
         };
-        saving.queue.send_replace(cursor);
+        if is_dealt_with {
+            saving.queue.send_replace(cursor);
+        }
         drop(saving);
         saver
             .await
@@ -251,6 +264,10 @@ impl Sink {
         self.shared.lock().machine.token()
     }
 
+    pub(crate) fn has_cursor(&self) -> bool {
+        self.shared.lock().machine.has_cursor()
+    }
+
     pub(crate) fn heads(&self) -> Heads {
         self.shared.lock().machine.inbox.cursor.heads.clone()
     }
@@ -260,9 +277,14 @@ impl Sink {
         self.shared.lock().machine.inbox.position
     }
 
-    /// That of the last item.
-    pub(crate) fn take_lineage(&self) -> Lineage {
-        std::mem::take(&mut self.shared.lock().machine.inbox.lineage)
+    /// Call it after each event.
+    pub(crate) fn take_origin(&self) -> Option<Origin> {
+        self.shared.lock().machine.inbox.origin.take()
+    }
+
+    /// With all that a token leaves out.
+    pub(crate) fn whole_cursor(&self) -> Cursor {
+        self.shared.lock().machine.inbox.cursor.clone()
     }
 
     /// When the last item was stored.
@@ -292,6 +314,17 @@ impl Sink {
         let mut state = self.shared.lock();
         state.dealt_with = true;
         state.save_if_due(clock::now());
+    }
+
+    /// A checkpoint that is saved however soon it follows the last.
+    pub(crate) fn checkpoint_now(&self) {
+        let state = &mut *self.shared.lock();
+        state.dealt_with = true;
+        if let Some(saving) = &state.saving {
+            saving
+                .queue
+                .send_replace(state.machine.inbox.cursor.clone());
+        }
     }
 
     fn poll_event(&mut self, context: &mut Context<'_>) -> Poll<Event> {

@@ -1,4 +1,4 @@
-//! Reduces HTML to the plain text of a headline. It is no sanitiser: the result is text.
+//! Reduces HTML to plain text. It is no sanitiser: the result is text.
 
 use html_escape::decode_html_entities;
 
@@ -57,6 +57,59 @@ pub(super) fn to_plain(html: &str) -> String {
         }
     }
     one_line(&decode_html_entities(&text))
+}
+
+/// The text of what is known to be markup, with a line for each block. Unlike [`to_plain`], it
+/// drops every tag and comment, and scripts and styles whole.
+pub(super) fn to_text(mut html: &str) -> String {
+    let mut text = String::with_capacity(html.len());
+    while let Some((before, rest)) = html.split_once('<') {
+        text += &decode_html_entities(before);
+        if !rest.starts_with(|c: char| c.is_ascii_alphabetic() || "/!?".contains(c)) {
+            (text, html) = (text + "<", rest);
+            continue;
+        }
+        let name = rest
+            .trim_start_matches('/')
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .next()
+            .unwrap_or_default();
+        let is = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
+        html = if rest.starts_with("!--") {
+            rest.split_once("-->").map_or("", |(_, after)| after)
+        } else if is(&["script", "style"]) && !rest.starts_with('/') {
+            let closes = |&at: &usize| {
+                rest[at + 2..]
+                    .get(..name.len())
+                    .is_some_and(|end| end.eq_ignore_ascii_case(name))
+            };
+            rest.match_indices("</")
+                .map(|(at, _)| at)
+                .find(closes)
+                .map_or("", |at| &rest[at..])
+        } else {
+            after_tag(rest)
+        };
+        if !is(INLINE) && !text.ends_with('\n') && !text.is_empty() {
+            text.push('\n');
+        }
+    }
+    text + &decode_html_entities(html)
+}
+
+/// A quoted value may hold a `>`.
+fn after_tag(tag: &str) -> &str {
+    let (mut quote, mut last) = (None, b' ');
+    for (at, byte) in tag.bytes().enumerate() {
+        match (quote, byte) {
+            (None, b'>') => return &tag[at + 1..],
+            (None, b'"' | b'\'') if last == b'=' => quote = Some(byte),
+            (Some(open), _) if open == byte => quote = None,
+            _ => {}
+        }
+        last = byte;
+    }
+    ""
 }
 
 /// Whether the text holds a tag or an entity, and so reads differently as HTML.

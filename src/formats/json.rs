@@ -58,7 +58,12 @@ struct Line<'a> {
 
 /// Writes the item and a newline, in many small writes: give it a buffered writer.
 pub(crate) fn write_item(out: &mut impl Write, item: &Item) -> io::Result<()> {
-    let line = Line {
+    write_line(out, &as_object(item))
+}
+
+/// The item as a part of a larger document.
+pub(crate) fn as_object(item: &Item) -> impl Serialize {
+    Line {
         id: &item.id,
         version: item.version,
         status: item.status,
@@ -86,8 +91,7 @@ pub(crate) fn write_item(out: &mut impl Write, item: &Item) -> io::Result<()> {
         attachments: &item.attachments,
         partitions: &item.partitions,
         extras: &item.extras,
-    };
-    write_line(out, &line)
+    }
 }
 
 /// Writes any value as a line of JSON that is safe on a terminal.

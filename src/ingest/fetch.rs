@@ -1,13 +1,11 @@
 //! Polls a feed over HTTP without asking twice for the same document.
 
-use std::error::Error;
 use std::sync::OnceLock;
-use std::time::{Duration, SystemTime};
-use std::{env, io, iter};
+use std::time::Duration;
 
 use reqwest::header::{
-    ACCEPT, CONTENT_TYPE, DATE, ETAG, HeaderMap, HeaderValue, IF_MODIFIED_SINCE, IF_NONE_MATCH,
-    LAST_MODIFIED, LOCATION, RETRY_AFTER,
+    ACCEPT, CONTENT_TYPE, ETAG, HeaderMap, HeaderValue, IF_MODIFIED_SINCE, IF_NONE_MATCH,
+    LAST_MODIFIED, LOCATION,
 };
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Client, Response, StatusCode};
@@ -17,10 +15,9 @@ use url::Url;
 
 use super::politeness::{LARGE_BYTES, Turns};
 use crate::formats::input::MAX_DOCUMENT_BYTES;
-use crate::item::time::parse_time;
+use crate::http_client::{self, UnusableProxy, causes, check_proxy, describe, retry_after};
 use crate::sys::terminal::printable;
 
-const USER_AGENT: &str = concat!("revenge/", env!("CARGO_PKG_VERSION"));
 const FEED_TYPES: &str =
     "application/rss+xml, application/atom+xml, application/feed+json, */*;q=0.8";
 /// Until the body starts, and for each pause in it.
@@ -28,10 +25,6 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(30);
 /// Enough for the largest document at 5 Mbit/s.
 const BODY_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_REDIRECTS: usize = 10;
-/// A wrong clock or header must neither spin a poller nor silence it for good.
-const MIN_RETRY_AFTER: Duration = Duration::from_secs(1);
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
-const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
 
 /// What one poll found.
 #[derive(Debug)]
@@ -66,8 +59,8 @@ enum Cause {
         "it is not a web address; write it like https://example.org/feed.xml, with any password percent-encoded"
     )]
     Address,
-    #[error("{0} names no HTTP or SOCKS proxy; write it like http://proxy.example.org:3128")]
-    Proxy(String),
+    #[error(transparent)]
+    Proxy(#[from] UnusableProxy),
     #[error("the server answered {0}; check the address, or try again later")]
     Status(StatusCode),
     #[error("it redirects more than {MAX_REDIRECTS} times; check the address")]
@@ -85,25 +78,6 @@ impl From<reqwest::Error> for Cause {
     fn from(error: reqwest::Error) -> Self {
         Self::Transport(error.without_url())
     }
-}
-
-fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
-    iter::successors(Some(error as &(dyn Error + 'static)), |error| {
-        // An `io::Error` gives the source of what it wraps, and skips that itself.
-        match error
-            .downcast_ref::<io::Error>()
-            .and_then(io::Error::get_ref)
-        {
-            Some(wrapped) => Some(wrapped),
-            None => (*error).source(),
-        }
-    })
-}
-
-fn describe(error: &reqwest::Error) -> String {
-    let mut texts: Vec<_> = causes(error).map(ToString::to_string).collect();
-    texts.dedup();
-    printable(&texts.join(": ")).into_owned()
 }
 
 impl FetchError {
@@ -146,22 +120,14 @@ impl Fetcher {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but is quick to build"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let builder = || {
-            Client::builder()
-                .user_agent(USER_AGENT)
+        let client = http_client::build(|builder| {
+            builder
                 .redirect(Policy::custom(redirect))
                 // It would tell the next server a token in the feed's query.
                 .referer(false)
                 // Servers close a connection long before the next poll.
                 .pool_max_idle_per_host(0)
-        };
-        // A system with no certificates can still fetch plain HTTP.
-        let client = (builder().build()).or_else(|_| builder().tls_certs_only([]).build())?;
+        })?;
         Ok(self.client.get_or_init(|| client))
     }
 }
@@ -303,38 +269,4 @@ impl Document {
         }
         Ok(())
     }
-}
-
-/// reqwest would go round a proxy that it cannot use, in silence.
-fn check_proxy(scheme: &str) -> Result<(), Cause> {
-    let names = [format!("{scheme}_proxy"), "all_proxy".to_owned()];
-    let mut names = names
-        .into_iter()
-        .flat_map(|name| [name.to_uppercase(), name]);
-    let set = |name: String| Some((env::var(&name).ok().filter(|text| !text.is_empty())?, name));
-    let Some((proxy, name)) = names.find_map(set) else {
-        return Ok(());
-    };
-    let is_usable = proxy.parse::<hyper::Uri>().is_ok_and(|uri| {
-        uri.authority().is_some() && PROXY_SCHEMES.contains(&uri.scheme_str().unwrap_or("http"))
-    });
-    is_usable.then_some(()).ok_or(Cause::Proxy(name))
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name| headers.get(name)?.to_str().ok();
-    let value = text(RETRY_AFTER)?;
-    let pause = match value.trim().parse() {
-        Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => {
-            // The date is by the server's clock, which may differ from ours.
-            let sent = text(DATE).and_then(|date| parse_time(date).ok());
-            let now = sent.unwrap_or_else(SystemTime::now);
-            parse_time(value)
-                .ok()?
-                .duration_since(now)
-                .unwrap_or_default()
-        }
-    };
-    Some(pause.clamp(MIN_RETRY_AFTER, MAX_RETRY_AFTER))
 }

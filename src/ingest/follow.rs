@@ -120,7 +120,7 @@ impl Reading<'_> {
             return None;
         }
         // It may have changed back to what it once was, which a replica would take for a duplicate.
-        if last.is_some() && item.status != Status::Canceled {
+        if last.is_some() && item.status == Status::Usable {
             entry.options.revises = Some(true);
             entry.options.is_forced = true;
         }

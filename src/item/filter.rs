@@ -1,5 +1,9 @@
 //! A sink's content filter, and how items are matched against it.
 
+use std::fmt;
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::partition::Partitions;
@@ -70,6 +74,22 @@ impl From<Encoded> for Filter {
     }
 }
 
+/// A further test of items, which a sink makes itself.
+#[derive(Clone)]
+pub(crate) struct Condition(pub(crate) Arc<dyn Fn(&Item) -> bool + Send + Sync + RefUnwindSafe>);
+
+impl Condition {
+    pub(crate) fn holds(&self, item: &Item) -> bool {
+        (self.0)(item)
+    }
+}
+
+impl fmt::Debug for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Condition")
+    }
+}
+
 /// Some topics, and all that lie below them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Topics(Vec<String>);
@@ -78,6 +98,10 @@ impl Topics {
     /// An empty one includes every topic.
     pub(crate) fn new(topics: &[String]) -> Self {
         Self(topics.iter().map(|topic| fold_path(topic)).collect())
+    }
+
+    pub(crate) fn all() -> Self {
+        Self(vec![String::new()])
     }
 
     pub(crate) fn folded(&self) -> &[String] {
@@ -101,13 +125,12 @@ impl Topics {
     }
 }
 
-/// Every folded topic that includes this one, itself last.
-pub(crate) fn enclosing_topics(topic: &str) -> Vec<String> {
+/// Hands over every folded topic that includes this one, and itself.
+pub(crate) fn each_enclosing_topic(topic: &str, mut take: impl FnMut(&str)) {
     let topic = fold_path(topic);
     let ends = topic.match_indices('/').map(|(at, _)| at);
     ends.chain([topic.len()])
-        .map(|end| topic[..end].to_owned())
-        .collect()
+        .for_each(|end| take(&topic[..end]));
 }
 
 /// A [`Filter`] with its text folded to lower case once.

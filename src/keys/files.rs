@@ -10,7 +10,7 @@ use encoding_rs_io::DecodeReaderBytes;
 use super::KeyError;
 
 /// A credential takes about 2 KB.
-const MAX_FILE_BYTES: u64 = 1 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 1 << 20;
 
 pub(crate) fn create_folder(path: &Path) -> Result<(), KeyError> {
     let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
@@ -34,13 +34,20 @@ pub(crate) fn check_absent(path: &Path) -> Result<(), KeyError> {
 }
 
 pub(crate) fn read(path: &Path) -> Result<String, KeyError> {
+    read_up_to(path, MAX_FILE_BYTES)
+}
+
+pub(crate) fn read_up_to(path: &Path, limit: u64) -> Result<String, KeyError> {
     let mut text = String::new();
     File::open(path)
-        .map(|file| DecodeReaderBytes::new(file).take(MAX_FILE_BYTES + 1))
+        .map(|file| DecodeReaderBytes::new(file).take(limit + 1))
         .and_then(|mut file| file.read_to_string(&mut text))
         .map_err(|cause| failed(path, cause))?;
-    if text.len() as u64 > MAX_FILE_BYTES {
-        return Err(KeyError::unusable(path, "a key file holds at most 1 MiB"));
+    if text.len() as u64 > limit {
+        return Err(KeyError::unusable(
+            path,
+            format!("such a file holds at most {} MiB", limit >> 20),
+        ));
     }
     Ok(text)
 }

@@ -9,6 +9,7 @@ pub(crate) mod participant_files;
 pub(crate) mod source_edits;
 pub(crate) mod source_key;
 pub(crate) mod source_list;
+pub(crate) mod watched;
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::watched::Reloadable;
 use super::{KeyError, files};
 use crate::item::Priority;
 use crate::item::limits::MAX_TRUST;
@@ -23,6 +24,23 @@ const DEMOTED: Caps = Caps {
     trust: 0,
     priority: Priority::Basic,
 };
+
+impl Reloadable for SourceList {
+    const NAME: &str = "list of sources";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        parse(text)
+    }
+
+    fn summary(&self) -> String {
+        let unsigned = self.unsigned.map_or("refused", |_| "demoted");
+        format!(
+            "sources {}, revoked keys {}, unsigned items {unsigned}",
+            self.sources.len(),
+            self.revoked.len()
+        )
+    }
+}
 
 pub(crate) fn load(path: &Path) -> Result<SourceList, KeyError> {
     parse(&files::read(path)?).map_err(|problem| KeyError::unusable(path, problem))

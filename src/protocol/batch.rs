@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::fields::Field;
 use super::journal::{Heads, JournalId, MAX_INDEX, Position};
 use super::publish_options::{PublishOptions, VIA};
 use super::record::{FORMER_TOPIC, REISSUE, Record};
@@ -76,12 +77,14 @@ pub(crate) enum Sifted {
     Replaced(Fate, Vec<u8>),
 }
 
-/// Where a story has been.
+/// What a record says of its story, beyond the item.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Lineage {
     pub(crate) former_topics: Vec<String>,
     /// See `VIA`.
     pub(crate) via: Vec<String>,
+    /// Only those who ask for embargoed news get this version.
+    pub(crate) is_under_embargo: bool,
 }
 
 /// A stored item, with what its record says beside it.
@@ -96,12 +99,18 @@ pub(crate) struct Opened {
 
 impl Opened {
     /// The record of an item that takes this one's place. It must not lead a loop of wires on.
-    pub(crate) fn stand_in(&self, item: Item, now: WallTime) -> Vec<u8> {
+    pub(crate) fn stand_in(&self, item: Item, former_topics: &[String], now: WallTime) -> Vec<u8> {
         let options = PublishOptions {
             via: self.lineage.via.clone(),
             ..PublishOptions::new()
         };
-        Record::new(item, now).with_options(&options).encode()
+        let mut record = Record::new(item, now).with_options(&options);
+        record.fields.extend(
+            former_topics
+                .iter()
+                .map(|topic| Field::new(FORMER_TOPIC, topic)),
+        );
+        record.encode()
     }
 }
 
@@ -208,6 +217,7 @@ impl Batch {
         let lineage = Lineage {
             former_topics: record.list(FORMER_TOPIC).cloned().collect(),
             via: record.list(VIA).cloned().collect(),
+            is_under_embargo: record.embargo(self.stored_at).is_some(),
         };
         let mut item = record.into_item(self.journal.priority()).ok()?;
         item.version = entry.version;

@@ -10,6 +10,7 @@ use crate::item::{Attachment, InvalidItem, Item};
 pub(crate) const EXTRAS: &str = "extras.";
 pub(crate) const UPDATED: &str = "updated";
 pub(crate) const REVISION: &str = "revision";
+pub(crate) const NOTE: &str = "note";
 /// The order of these is not content.
 pub(crate) const UNORDERED: [&str; 2] = ["subjects", "partitions"];
 const NAMES: [&str; 11] = [
@@ -20,7 +21,7 @@ const NAMES: [&str; 11] = [
     "summary",
     "slug",
     "place",
-    "note",
+    NOTE,
     "subjects",
     "attachments",
     "partitions",
@@ -66,7 +67,7 @@ pub(crate) fn take_fields(item: &mut Item) -> Vec<Field> {
         ("summary", item.summary.take()),
         ("slug", item.slug.take()),
         ("place", item.place.take()),
-        ("note", item.note.take()),
+        (NOTE, item.note.take()),
     ] {
         text.into_iter().for_each(|text| add(name, text));
     }
@@ -99,7 +100,7 @@ pub(crate) fn set_field(item: &mut Item, Field { name, text }: Field) -> Result<
         "summary" => item.summary = Some(text),
         "slug" => item.slug = Some(text),
         "place" => item.place = Some(text),
-        "note" => item.note = Some(text),
+        NOTE => item.note = Some(text),
         "authors" => item.authors.push(text),
         "subjects" => item.subjects.push(text),
         "partitions" => item.partitions.push(text),

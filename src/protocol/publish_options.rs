@@ -13,10 +13,16 @@ pub(crate) const OTHER_ID: &str = "publish.other-id";
 pub(crate) const OWN_DATE: &str = "publish.own-date";
 pub(crate) const TOMBSTONE: &str = "publish.tombstone";
 
-/// A journal of a wire that the item has been passed on from.
+/// A journal of a wire that the item has been passed on from, or the mark of a feed that did so.
 pub(crate) const VIA: &str = "publish.via";
-/// Ends the refusal of an item that names a journal of the wire that it is given to.
+/// The item is only for a story whose latest version has this among its `VIA`.
+pub(crate) const IF_VIA: &str = "publish.if-via";
+
+// A feed from another wire meets these refusals in the normal course of things.
 pub(crate) const CAME_FROM_HERE: &str = "came from this wire, so it is not taken back";
+pub(crate) const CAME_ANOTHER_WAY: &str = "did not come by this feed";
+pub(crate) const UNKNOWN_STORY: &str = "is unknown to the wire";
+pub(crate) const NOT_OWN_STORY: &str = "is no story of the account";
 
 /// How an item joins its story. By default, content that the wire already holds is a duplicate, and
 /// other content is the next version.
@@ -43,6 +49,7 @@ pub struct PublishOptions {
     pub(crate) is_tombstone: bool,
     /// See `VIA`.
     pub(crate) via: Vec<String>,
+    pub(crate) if_via: Option<String>,
 }
 
 impl PublishOptions {
@@ -100,6 +107,7 @@ impl PublishOptions {
                 .map(|version| Field::new(IF_VERSION, version)),
             (self.occurrence > 0).then(|| Field::new(OCCURRENCE, self.occurrence)),
             self.former_id.as_ref().map(|id| Field::new(FORMER_ID, id)),
+            self.if_via.as_ref().map(|mark| Field::new(IF_VIA, mark)),
         ]
         .into_iter()
         .flatten()

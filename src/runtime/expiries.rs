@@ -28,7 +28,12 @@ pub(crate) async fn report(sites: &[Site], listener: Option<&Listener>) -> Infal
     let ports = Vec::from_iter(domains.map(|dds| dds.port(Mailbox::new(0))));
     let mut told = Vec::new();
     loop {
-        let troubles = Vec::from_iter(of(sites, listener).iter().filter_map(Expiry::trouble));
+        let troubles = Vec::from_iter(
+            of(sites, listener)
+                .iter()
+                .filter_map(Expiry::trouble)
+                .chain(listener.and_then(Listener::trouble)),
+        );
         for trouble in &troubles {
             if !told.contains(trouble) {
                 warn!("{trouble}");

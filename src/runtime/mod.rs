@@ -8,7 +8,6 @@ pub(crate) mod relay;
 #[cfg(feature = "cli")]
 pub(crate) mod replica;
 pub(crate) mod site;
-#[cfg(feature = "cli")]
-pub(crate) mod sources;
+
 #[cfg(feature = "cli")]
 pub(crate) mod systemd;

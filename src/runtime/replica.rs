@@ -6,20 +6,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use log::{error, info, warn};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 use super::driver::Wiring;
 use crate::clock;
 
-use super::sources::Sources;
 use super::systemd;
+use crate::keys::watched::{Watch, Watched};
 use crate::protocol::address::ReplicaId;
 use crate::protocol::journal::packer::{Interest, Packer};
 use crate::protocol::members::{Members, listed};
 use crate::protocol::message::Beacon;
 use crate::protocol::replica::log::Log;
 use crate::protocol::replica::storage::{Corruption, Write};
+use crate::protocol::replica::trust::SourceList;
 use crate::protocol::replica::{Config, Halt, Replica};
 use crate::protocol::time::Now;
 use crate::store::{DiskEvent, Folder, Store, StoreError};
@@ -70,7 +71,7 @@ pub(crate) struct ReplicaNode {
     folder: Arc<Folder>,
 
     /// Without it, anyone may publish and nothing is verified.
-    pub(crate) sources: Option<watch::Receiver<Sources>>,
+    pub(crate) sources: Option<Watch<SourceList>>,
 }
 
 impl ReplicaNode {
@@ -223,14 +224,14 @@ impl ReplicaNode {
         let mut last_beacon_at = clock::now();
         let mut sources = self.sources.clone();
         if let Some(sources) = &mut sources {
-            sources.borrow_and_update().apply(&mut replica);
+            apply_sources(&sources.borrow_and_update(), &mut replica);
         }
         let mut alive = pin!(systemd::report_alive());
         while replica.halt.is_none() {
             if let Some(sources) = &mut sources
                 && sources.has_changed().unwrap_or(false)
             {
-                sources.borrow_and_update().apply(&mut replica);
+                apply_sources(&sources.borrow_and_update(), &mut replica);
             }
             replica.undecodable = dds.undecodable();
             let next = wiring.turn(&mut replica, clock::now());
@@ -369,4 +370,11 @@ fn tell_changes(domain: u16, old: &Beacon, new: &Beacon) {
     if new.troubles.is_empty() && !old.troubles.is_empty() {
         info!("replica {id} has no more trouble");
     }
+}
+
+fn apply_sources(sources: &Watched<SourceList>, replica: &mut Replica) {
+    replica.set_sources(Arc::clone(&sources.value));
+    replica
+        .troubles
+        .insert("sources", sources.trouble.iter().cloned().collect());
 }

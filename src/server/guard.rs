@@ -1,16 +1,22 @@
-//! Who may ask: the holder of the token or, with none, this machine. Never another web site.
+//! Who may ask: an account, the holder of the token or, with neither, this machine. Never another web site.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::{AUTHORIZATION, HOST, ORIGIN};
 use hyper::http::uri::Authority;
 use hyper::{HeaderMap, StatusCode};
 
+use super::customers::{Caller, Customers};
 use super::reply::Refusal;
 
 pub(crate) struct Guard {
     /// Hashes compare in constant time.
     token: Option<blake3::Hash>,
+    pub(super) customers: Option<Arc<Customers>>,
+    /// Where browsers reach us through a proxy.
+    origin: Option<String>,
 }
 
 impl Guard {
@@ -28,8 +34,15 @@ impl Guard {
                 Err("the HTTP token travels in a header, so it must be printable ASCII".to_owned())
             }
             token => Ok(Self {
-                token: token.map(|token| blake3::hash(token.as_bytes())),
-            }),
+                token: token.map(|token| blake3::hash(token.as_bytes())), customers: None, origin: None }), }
+    }
+
+    /// Without accounts it is for loopback alone.
+    pub(crate) fn of_gateway(customers: Option<Arc<Customers>>, origin: Option<String>) -> Self {
+        Self {
+            token: None,
+            customers,
+            origin,
         }
     }
 
@@ -39,9 +52,9 @@ impl Guard {
         let forbidden = |cause| Err(Refusal::new(StatusCode::FORBIDDEN, cause));
         let host = text(HOST.as_str());
         // Any site can point a name of its own at loopback, and so become our origin.
-        if self.token.is_none() && !host.is_none_or(names_loopback) {
+        if self.token.is_none() && self.customers.is_none() && !host.is_none_or(names_loopback) {
             return forbidden(
-                "without --http-token this server answers only to localhost and loopback addresses",
+                "without a token or accounts this server answers only to localhost and loopback addresses",
             );
         }
         let is_ours = |origin: &str| {
@@ -49,6 +62,7 @@ impl Guard {
             authority
                 .zip(host)
                 .is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
+                || self.origin.as_deref() == Some(origin)
         };
         // Browsers send the first only to loopback and over HTTPS. It survives a proxy.
         let is_own_page = match text("sec-fetch-site") {
@@ -61,20 +75,40 @@ impl Guard {
         }
     }
 
-    pub(super) fn check_token(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let Some(token) = self.token else {
-            return Ok(());
-        };
-        let offered = (headers.get(AUTHORIZATION))
-            .and_then(|value| value.to_str().ok()?.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let cause = match offered {
-            Some((_, offered)) if blake3::hash(offered.trim().as_bytes()) == token => return Ok(()),
-            Some(_) => "the token is wrong",
-            None => "this server needs its token: send the header `Authorization: Bearer TOKEN`",
+    /// Holds an account to its limits, too.
+    pub(super) fn check_token(&self, headers: &HeaderMap) -> Result<Caller, Refusal> {
+        let offered = headers
+            .get(AUTHORIZATION)
+            .and_then(|value| value.to_str().ok()?.split_once(' '));
+        let offered =
+            offered.and_then(
+                |(scheme, text)| match scheme.to_ascii_lowercase().as_str() {
+                    "bearer" => Some(text.trim().to_owned()),
+                    "basic" if self.customers.is_some() => password(text.trim()),
+                    _ => None,
+                },
+            );
+        let cause = match (&self.customers, self.token, offered) {
+            (None, None, _) => return Ok(Caller::operator()),
+            (Some(customers), _, Some(offered)) => return customers.admit(&offered),
+            (_, Some(token), Some(offered)) if blake3::hash(offered.as_bytes()) == token => {
+                return Ok(Caller::operator());
+            }
+            (.., Some(_)) => "the token is wrong",
+            (.., None) => {
+                "this server needs its token: send the header `Authorization: Bearer TOKEN`"
+            }
         };
         Err(Refusal::new(StatusCode::UNAUTHORIZED, cause))
     }
+}
+
+/// Feed readers can send no other kind of secret.
+fn password(credentials: &str) -> Option<String> {
+    let credentials = String::from_utf8(BASE64_STANDARD.decode(credentials).ok()?).ok()?;
+    credentials
+        .split_once(':')
+        .map(|(_, password)| password.to_owned())
 }
 
 fn names_loopback(host: &str) -> bool {

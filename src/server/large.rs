@@ -13,14 +13,16 @@ pub(super) struct Key {
     journal: JournalId,
     index: u64,
     text_bytes: usize,
+    has_notes: bool,
 }
 
 impl Key {
-    pub(super) fn new(position: Position, item: &Item) -> Self {
+    pub(super) fn new(position: Position, item: &Item, has_notes: bool) -> Self {
         Self {
             journal: position.journal,
             index: position.index,
             text_bytes: item.text_bytes(),
+            has_notes,
         }
     }
 }

@@ -16,18 +16,23 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use log::{error, warn};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 use tower_service::Service as _;
 
-use super::Subject;
 use super::guard::Guard;
 use super::routes::{self, Service};
+use super::tls::Tls;
+use super::{Role, Subject};
 use crate::ingest::health::Health;
 
 const MAX_CONNECTIONS: u64 = 2560;
+/// A gateway's streams share a sink, and so cost less.
+const MAX_GATEWAY_CONNECTIONS: u64 = 16_384;
 /// Beyond the limit, for one short answer each. They come out of the reserved files.
 const EXTRA_CONNECTIONS: usize = 128;
 /// The kernel would queue megabytes for each client that does not read. What is in flight is extra.
@@ -70,6 +75,7 @@ impl<F: FnOnce(Guard, usize) -> [Router; 2] + Send + 'static> Routers for F {}
 pub(crate) struct Server {
     listener: std::net::TcpListener,
     guard: Guard,
+    pub(crate) tls: Option<Arc<Tls>>,
 }
 
 impl Server {
@@ -82,14 +88,23 @@ impl Server {
         socket.bind(address)?;
         // When a replica dies, all its streams come here at once.
         let listener = socket.listen(MAX_CONNECTIONS as u32)?.into_std()?;
-        Ok(Self { listener, guard })
+        Ok(Self {
+            listener,
+            guard,
+            tls: None,
+        })
     }
 
     /// Serves until the process ends. Returns where.
     pub(crate) fn start(self, subject: Subject) -> io::Result<SocketAddr> {
-        self.spawn(move |guard, limit| {
+        let most = match subject.role {
+            Role::Gateway => MAX_GATEWAY_CONNECTIONS,
+            _ => MAX_CONNECTIONS,
+        };
+        let tls = self.tls.clone();
+        self.spawn(most, move |guard, limit| {
             // The rest are for health checks, metrics and publishing.
-            let service = Arc::new(Service::new(subject, guard, limit * 4 / 5));
+            let service = Arc::new(Service::new(subject, guard, tls, limit * 4 / 5));
             [
                 routes::router(&service),
                 routes::overflow_router(&service, limit),
@@ -99,18 +114,18 @@ impl Server {
 
     /// Like [`start`](Self::start), for a publisher's inputs.
     pub(crate) fn start_for_inputs(self, health: Arc<Health>) -> io::Result<SocketAddr> {
-        self.spawn(move |guard, _| {
+        self.spawn(MAX_CONNECTIONS, move |guard, _| {
             let router = super::inputs::router(guard, health);
             [router.clone(), router]
         })
     }
 
-    fn spawn(self, routers: impl Routers) -> io::Result<SocketAddr> {
+    fn spawn(self, most: u64, routers: impl Routers) -> io::Result<SocketAddr> {
         let address = self.listener.local_addr()?;
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().build()?;
         let serving = move || {
-            let Err(cause) = runtime.block_on(self.serve(routers));
+            let Err(cause) = runtime.block_on(self.serve(most, routers));
             error!("HTTP has stopped: {cause}");
         };
         std::thread::Builder::new()
@@ -119,9 +134,9 @@ impl Server {
         Ok(address)
     }
 
-    async fn serve(self, routers: impl Routers) -> io::Result<Infallible> {
+    async fn serve(self, most: u64, routers: impl Routers) -> io::Result<Infallible> {
         let listener = TcpListener::from_std(self.listener)?;
-        let limit = connection_limit();
+        let limit = connection_limit(most);
         let [router, overflow] = routers(self.guard, limit);
         let places = Arc::new(Semaphore::new(limit));
         let mut extras = VecDeque::<JoinHandle<()>>::new();
@@ -129,6 +144,7 @@ impl Server {
         loop {
             let cause = match listener.accept().await {
                 Ok((socket, _)) => {
+                    let socket = open(socket, self.tls.as_deref().map(Tls::acceptor));
                     if let Ok(place) = Arc::clone(&places).try_acquire_owned() {
                         troubled &= places.available_permits() < limit / 10;
                         let router = router.clone();
@@ -159,11 +175,8 @@ impl Server {
 }
 
 /// The usual soft limit of 1,024 files is raised, and whatever results is respected.
-fn connection_limit() -> usize {
-    let (files, wanted) = (
-        getrlimit(Resource::Nofile),
-        MAX_CONNECTIONS + RESERVED_FILES,
-    );
+fn connection_limit(connections: u64) -> usize {
+    let (files, wanted) = (getrlimit(Resource::Nofile), connections + RESERVED_FILES);
     let mut allowed = files.current.unwrap_or(wanted).min(wanted);
     let most = files.maximum.unwrap_or(wanted).min(wanted);
     let raised = Rlimit {
@@ -176,12 +189,34 @@ fn connection_limit() -> usize {
     allowed.saturating_sub(RESERVED_FILES).max(allowed / 8) as usize
 }
 
-async fn converse(socket: TcpStream, router: Router) {
+trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+
+trait Opening: Future<Output = Option<Box<dyn Socket>>> {}
+
+impl<T: Future<Output = Option<Box<dyn Socket>>>> Opening for T {}
+
+/// `None` if the handshake fails.
+async fn open(socket: TcpStream, tls: Option<TlsAcceptor>) -> Option<Box<dyn Socket>> {
     socket.set_nodelay(true).ok();
     #[cfg(target_os = "linux")]
     socket2::SockRef::from(&socket)
         .set_tcp_notsent_lowat(UNSENT_BYTES)
         .ok();
+    match tls {
+        Some(tls) => Some(Box::new(
+            Box::pin(timeout(HEAD_TIMEOUT, tls.accept(socket)))
+                .await
+                .ok()?
+                .ok()?,
+        )),
+        None => Some(Box::new(socket)),
+    }
+}
+
+async fn converse(socket: impl Opening, router: Router) {
+    let Some(socket) = socket.await else { return };
     let progress = Progress::default();
     let answer = service_fn(|mut request: Request<Incoming>| {
         progress.beat();
@@ -202,7 +237,8 @@ async fn converse(socket: TcpStream, router: Router) {
     }
 }
 
-async fn answer_once(socket: TcpStream, router: Router) {
+async fn answer_once(socket: impl Opening, router: Router) {
+    let Some(socket) = socket.await else { return };
     let answer = service_fn(|request: Request<Incoming>| router.clone().call(request));
     let connection = http1::Builder::new()
         .keep_alive(false)

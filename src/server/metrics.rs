@@ -33,7 +33,7 @@ pub(super) fn render(overview: &Overview, streams: &Streams, publisher: &Publish
     for (name, help, value) in [
         ("healthy", "1 if /healthz succeeds", overview.ailment().is_none().into()),
         ("http_streams", "Open event streams", streams.count() as u64),
-        ("http_stream_bytes", "News that event streams hold and have not sent", streams.common.budget.used() as u64),
+        ("http_stream_bytes", "News that event streams hold and have not sent", streams.wire.budget.used() as u64),
     ] {
         registry.register(name, help, ConstGauge::new(value));
     }
@@ -42,6 +42,9 @@ pub(super) fn render(overview: &Overview, streams: &Streams, publisher: &Publish
         ("http_published_items", "Items that were posted and acked", &publisher.acked),
     ] {
         registry.register(name, help, ConstCounter::new(count.load(Ordering::Relaxed)));
+    }
+    if let Some(gateway) = &overview.gateway {
+        gateway.add_metrics(&mut registry, overview.customers.as_deref());
     }
     let expiries: Gauges = family(&mut registry, "credential_expiry_timestamp_seconds", "When a credential or certificate of this process expires");
     for expiry in overview.expiries() {

@@ -1,8 +1,13 @@
 //! The state of the sites: for health checks, for scripts and for the dashboard.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::customers::Customers;
+use super::gateway::Gateway;
+use super::tls::Tls;
 use super::{Role, Subject};
 use crate::clock;
 use crate::keys::expiry::Expiry;
@@ -18,6 +23,9 @@ const SINKS_SHOWN: usize = 8;
 
 pub(super) struct Overview {
     pub(super) role: Role,
+    pub(super) gateway: Option<Arc<Gateway>>,
+    pub(super) customers: Option<Arc<Customers>>,
+    tls: Option<Arc<Tls>>,
     /// The first is the near one.
     places: Vec<Site>,
     /// With their names.
@@ -34,7 +42,15 @@ pub(super) struct Statuses {
 }
 
 impl Overview {
-    pub(super) fn new(Subject { role, sites }: Subject) -> Self {
+    pub(super) fn new(
+        Subject {
+            role,
+            sites,
+            gateway,
+        }: Subject,
+        customers: Option<Arc<Customers>>,
+        tls: Option<Arc<Tls>>,
+    ) -> Self {
         let places = sites.clone();
         let sites = sites
             .iter()
@@ -42,6 +58,9 @@ impl Overview {
             .collect();
         Self {
             role,
+            gateway,
+            customers,
+            tls,
             places,
             sites,
         }
@@ -57,7 +76,14 @@ impl Overview {
 
     /// The troubles of this process itself, which it may be unable to tell to any replica.
     pub(super) fn own_troubles(&self) -> Vec<String> {
-        self.expiries().iter().filter_map(Expiry::trouble).collect()
+        let mut troubles = Vec::from_iter(self.expiries().iter().filter_map(Expiry::trouble));
+        if let Role::Relay(Some(listener)) = &self.role {
+            troubles.extend(listener.trouble());
+        }
+        troubles.extend(self.customers.as_deref().and_then(Customers::trouble));
+        troubles.extend(self.tls.as_deref().and_then(Tls::trouble));
+        troubles.extend(self.gateway.iter().flat_map(|gateway| gateway.troubles()));
+        troubles
     }
 
     pub(super) fn status(&self) -> Statuses {
@@ -77,13 +103,22 @@ impl Overview {
                 .trouble()
                 .map(|trouble| printable(&trouble).into_owned());
         }
+        if let Some(trouble) = self
+            .gateway
+            .as_ref()
+            .and_then(|gateway| gateway.condition().trouble)
+        {
+            return Some(printable(&trouble).into_owned());
+        }
         let (name, observer) = self
             .sites
             .iter()
             .find(|(_, observer)| !self.is_well(observer))?;
         let what = match self.role {
             Role::Replica(id) => format!("replica {id} takes no writes"),
-            Role::Relay(_) | Role::Demo(_) => format!("no replica of {name} takes writes"),
+            Role::Relay(_) | Role::Gateway | Role::Demo(_) => {
+                format!("no replica of {name} takes writes")
+            }
         };
         let words = [vec![what], observer.present().troubles].concat();
         Some(printable(&words.join("; ")).into_owned())
@@ -103,13 +138,14 @@ impl Overview {
         let (title, demo) = match &self.role {
             Role::Replica(id) => (format!("replica {id} of {}", self.places[0].name()), None),
             Role::Relay(_) => ("relay".to_owned(), None),
+            Role::Gateway => (format!("gateway of {}", self.places[0].name()), None),
             Role::Demo(controls) => ("demo".to_owned(), Some(controls.state())),
         };
         let sites = self
             .sites
             .iter()
             .map(|(name, observer)| site(name, &observer.lock()));
-        json!({ "title": title, "demo": demo, "sites": Vec::from_iter(sites) })
+        json!({ "title": title, "demo": demo, "desk": self.gateway.is_some(), "troubles": self.own_troubles(), "sites": Vec::from_iter(sites) })
     }
 }
 

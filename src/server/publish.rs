@@ -13,14 +13,17 @@ use hyper::http::request::Parts;
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::customers::Caller;
 use super::listener::Progress;
+use super::query;
 use super::reply::{self, Refusal, Reply};
+use super::sources::Sources;
 use super::trimmer::Trimmer;
-use crate::client::Client;
 use crate::client::source::{Ack, Source};
 use crate::error::Error;
 use crate::formats::agency::{self, Settings};
 use crate::formats::input::{self, Context, Entry, MAX_DOCUMENT_BYTES, Place, Remark};
+use crate::item::Status;
 use crate::item::limits::MAX_ITEM_BYTES;
 
 /// The items and their acks are held until the answer.
@@ -34,10 +37,12 @@ const ITEM_ROOM_BYTES: usize = 3 * MAX_DOCUMENT_BYTES;
 const MAX_PARSERS: usize = 4;
 /// Enough unacked items to fill the source's batches.
 const WINDOW: usize = 4096;
+/// So that no one account can take all the room.
+const ACCOUNT_BODY_BYTES: usize = 16 << 20;
 const MAX_WARNINGS: usize = 100;
 
 pub(super) struct PublishHandler {
-    client: Client,
+    sources: Sources,
     room: Arc<Semaphore>,
     item_room: Arc<Semaphore>,
     parsers: Arc<Semaphore>,
@@ -59,9 +64,9 @@ struct Answer {
 }
 
 impl PublishHandler {
-    pub(super) fn new(client: Client, trimmer: Trimmer) -> Self {
+    pub(super) fn new(sources: Sources, trimmer: Trimmer) -> Self {
         Self {
-            client,
+            sources,
             room: Arc::new(Semaphore::new(ROOM_BYTES)),
             item_room: Arc::new(Semaphore::new(ITEM_ROOM_BYTES)),
             parsers: Arc::new(Semaphore::new(MAX_PARSERS)),
@@ -74,9 +79,15 @@ impl PublishHandler {
         &self,
         head: &Parts,
         body: Body,
+        mut caller: Caller,
         progress: &Progress,
     ) -> Result<Reply, Refusal> {
-        let agency = settings(head.uri.query().unwrap_or_default())?;
+        check_rights(&caller, &[])?;
+        let Parameters {
+            agency,
+            corrects,
+            if_version,
+        } = Parameters::parse(head.uri.query())?;
         if head
             .headers
             .get(CONTENT_ENCODING)
@@ -87,14 +98,21 @@ impl PublishHandler {
                 "send the body uncompressed",
             ));
         }
-        let (bytes, room) = self.receive(body, progress).await?;
+        let turn = Arc::new(caller.turn().await);
+        let limit = if caller.is_customer() {
+            ACCOUNT_BODY_BYTES
+        } else {
+            MAX_DOCUMENT_BYTES
+        };
+        let (bytes, room) = self.receive(body, limit, progress).await?;
         let _trim = (bytes.len() > MAX_ITEM_BYTES).then(|| self.trimmer.on_drop());
         let parser = Arc::clone(&self.parsers).acquire_owned().await;
         let item_room = Arc::clone(&self.item_room);
         let media_type = head.headers.get(CONTENT_TYPE).cloned();
+        let parsers_turn = Arc::clone(&turn);
         let parsing = tokio::task::spawn_blocking(move || {
             // Parsing goes on if the client leaves, so it keeps these itself.
-            let _held = (room, parser);
+            let _held = (room, parser, parsers_turn);
             let context = Context {
                 name: "the body",
                 media_type: media_type.as_ref().and_then(|text| text.to_str().ok()),
@@ -103,17 +121,32 @@ impl PublishHandler {
             };
             parse(&bytes, context, &item_room)
         });
-        let (entries, warnings, _item_room) = parsing.await.map_err(Refusal::unavailable)??;
+        let (mut entries, warnings, _item_room) = parsing.await.map_err(Refusal::unavailable)??;
+        caller.refresh()?;
+        check_rights(&caller, &entries)?;
+        if if_version.is_some() && entries.len() > 1 {
+            return Err(Refusal::bad_request(
+                "if-version is for a body with one item",
+            ));
+        }
+        for Entry { options, .. } in &mut entries {
+            options.revises = corrects.then_some(true).or(options.revises);
+            options.if_version = if_version;
+        }
 
         let mut answer = Answer {
             unacked: entries.len(),
             warnings,
             ..Answer::default()
         };
-        let mut outcomes = send_all(self.client.default_source().clone(), entries);
+        let mut outcomes = send_all(
+            self.sources.of(&caller).map_err(Refusal::unavailable)?,
+            entries,
+        );
         let mut status = StatusCode::OK;
         while let Some((place, outcome)) = outcomes.next().await {
             progress.beat();
+            caller.refresh()?;
             match outcome {
                 Ok(ack) => answer.acks.push(ack),
                 Err(Error::Rejected(cause)) => {
@@ -140,14 +173,13 @@ impl PublishHandler {
     async fn receive(
         &self,
         mut body: Body,
+        limit: usize,
         progress: &Progress,
     ) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refusal> {
         let (mut bytes, mut room) = (Vec::new(), take(&self.room, 0)?);
         loop {
-            if body.size_hint().lower().saturating_add(bytes.len() as u64)
-                > MAX_DOCUMENT_BYTES as u64
-            {
-                return Err(too_large(format!("{} MiB", MAX_DOCUMENT_BYTES >> 20)));
+            if body.size_hint().lower().saturating_add(bytes.len() as u64) > limit as u64 {
+                return Err(too_large(format!("{} MiB", limit >> 20)));
             }
             let Some(frame) = body.frame().await else {
                 return Ok((bytes, room));
@@ -163,19 +195,47 @@ impl PublishHandler {
     }
 }
 
-fn settings(query: &str) -> Result<Settings, Refusal> {
-    let mut settings = Settings::default();
-    for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
-        let zone = match name.eq_ignore_ascii_case("zone") {
-            true => agency::parse_zone(&value),
-            false => {
-                Err("POST takes no parameters but zone; put the fields in the items".to_owned())
-            }
-        };
-        let refuse = |cause| Refusal::bad_request(format!("{name}={value}: {cause}"));
-        settings.zone = Some(zone.map_err(refuse)?);
+#[derive(Default)]
+struct Parameters {
+    agency: Settings,
+    corrects: bool,
+    if_version: Option<u32>,
+}
+
+impl Parameters {
+    fn parse(query: Option<&str>) -> Result<Self, Refusal> {
+        let mut parameters = Self::default();
+        query::each_parameter(query, |name, value| {
+            match name {
+"zone" => parameters.agency.zone = Some(agency::parse_zone(value)?),
+"correct" => parameters.corrects = query::switch(value)?,
+"if-version" => parameters.if_version = Some(query::parse(value)?),
+_ => return Err("POST takes no parameters but zone, correct and if-version; put the fields in the items".to_owned()),
+}
+            Ok(())
+        })?;
+        Ok(parameters)
     }
-    Ok(settings)
+}
+
+/// The replicas decide, and know whose a story is. This refuses a body before any of it is sent.
+fn check_rights(caller: &Caller, entries: &[Entry]) -> Result<(), Refusal> {
+    let grant = caller.account.grant();
+    if grant.topics.is_empty() {
+        return Err(Refusal::forbidden(format_args!(
+            "the account {} may not publish",
+            grant.account
+        )));
+    }
+    for Entry { item, place, .. } in entries
+        .iter()
+        .filter(|entry| entry.item.status == Status::Usable)
+    {
+        grant
+            .check_topics(&item.topics)
+            .map_err(|cause| Refusal::forbidden(format_args!("{place}: {cause}")))?;
+    }
+    Ok(())
 }
 
 /// Sends in order, without waiting for each ack.

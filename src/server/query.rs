@@ -2,27 +2,86 @@
 
 use std::fmt::Display;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::reply::Refusal;
 use crate::client::options::SinkOptions;
 use crate::qos::policy::{Reliability, Start};
+use crate::query::Query;
 
-const KNOWN: &str = "topic, source, word, partition, min-trust, min-priority, all, since, last, latest, \
+const KNOWN: &str = "q, topic, source, word, partition, min-trust, min-priority, all, since, last, latest, \
     embargoed, deadline, min-separation, paced, best-effort and name";
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
 
-pub(super) fn sink_options(query: &str) -> Result<SinkOptions, String> {
-    let mut options = SinkOptions::new().name("http");
-    for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
-        let parameter = name.to_lowercase().replace('_', "-");
-        set(&mut options, &parameter, &value)
-            .map_err(|cause| format!("{name}={value}: {cause}"))?;
+/// What a stream or a poll asks for.
+pub(super) struct Wanted {
+    pub(super) options: SinkOptions,
+    pub(super) query: Option<Arc<Query>>,
+}
+
+/// Hands over each parameter, with its name in lower case and with hyphens.
+pub(super) fn each_parameter(
+    query: Option<&str>,
+    mut take: impl FnMut(&str, &str) -> Result<(), String>,
+) -> Result<(), Refusal> {
+    for (name, value) in url::form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
+        take(&name.to_lowercase().replace('_', "-"), &value)
+            .map_err(|cause| Refusal::bad_request(format_args!("{name}={value}: {cause}")))?;
     }
+    Ok(())
+}
+
+pub(super) fn unknown(known: &str) -> String {
+    format!("there is no such parameter; there are {known}")
+}
+
+/// `other` takes the route's own parameters, and says whether it was one.
+pub(super) fn wanted(
+    query: Option<&str>,
+    mut other: impl FnMut(&str, &str) -> Result<bool, String>,
+) -> Result<Wanted, Refusal> {
+    let (mut options, mut text) = (
+        SinkOptions {
+            name: "http".to_owned(),
+            ..SinkOptions::new()
+        },
+        String::new(),
+    );
+    each_parameter(query, |name, value| match name {
+        "q" => set_once(&mut text, value),
+        _ if other(name, value)? => Ok(()),
+        _ => set(&mut options, name, value),
+    })?;
     if options.qos.latest_only && options.qos.reliability == Reliability::BestEffort {
-        return Err("latest shapes what a stream fetches, and with best-effort it fetches nothing; leave one out".to_owned());
+        return Err(Refusal::bad_request(
+            "latest shapes what a stream fetches, and with best-effort it fetches nothing; leave one out",
+        ));
     }
-    options.qos.validate().map_err(|error| error.to_string())?;
-    Ok(options)
+    options.qos.validate().map_err(Refusal::bad_request)?;
+    let query = (!text.trim().is_empty())
+        .then(|| text.parse().map(Arc::new))
+        .transpose()?;
+    if query.is_some() && matches!(options.qos.start, Start::Last(_)) {
+        return Err(Refusal::bad_request(
+            "last cannot count the matches of q; use since or all, or search",
+        ));
+    }
+    Ok(Wanted { options, query })
+}
+
+pub(super) fn set_once(text: &mut String, value: &str) -> Result<(), String> {
+    match std::mem::replace(text, value.to_owned()).is_empty() {
+        true => Ok(()),
+        false => Err("it may be given only once".to_owned()),
+    }
+}
+
+pub(super) fn count(value: &str, most: usize) -> Result<usize, String> {
+    parse(value)
+        .ok()
+        .filter(|count| (1..=most).contains(count))
+        .ok_or_else(|| format!("it takes a number from 1 to {most}"))
 }
 
 fn set(options: &mut SinkOptions, name: &str, value: &str) -> Result<(), String> {
@@ -60,20 +119,20 @@ fn set(options: &mut SinkOptions, name: &str, value: &str) -> Result<(), String>
         "paced" => qos.paced = switch(value)?,
         "best-effort" if switch(value)? => qos.reliability = Reliability::BestEffort,
         "best-effort" => qos.reliability = Reliability::Reliable,
-        "name" => options.name = value.to_owned(),
-        _ => return Err(format!("there is no such parameter; there are {KNOWN}")),
+        "name" => (options.name, options.is_named) = (value.to_owned(), true),
+        _ => return Err(unknown(KNOWN)),
     }
     Ok(())
 }
 
-fn parse<T: FromStr<Err: Display>>(value: &str) -> Result<T, String> {
+pub(super) fn parse<T: FromStr<Err: Display>>(value: &str) -> Result<T, String> {
     value
         .trim()
         .parse()
         .map_err(|error: T::Err| error.to_string())
 }
 
-fn switch(value: &str) -> Result<bool, String> {
+pub(super) fn switch(value: &str) -> Result<bool, String> {
     match value.to_lowercase().as_str() {
         "" | "1" | "true" => Ok(true),
         "0" | "false" => Ok(false),
@@ -81,7 +140,7 @@ fn switch(value: &str) -> Result<bool, String> {
     }
 }
 
-fn duration(value: &str) -> Result<Duration, String> {
+pub(super) fn duration(value: &str) -> Result<Duration, String> {
     let span = humantime::parse_duration(value)
         .ok()
         .filter(|&span| span <= MAX_DURATION);

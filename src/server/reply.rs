@@ -1,5 +1,7 @@
 //! Responses, and refusals.
 
+use std::time::Duration;
+
 use axum::body::Body;
 use axum::response::IntoResponse;
 use bytes::Bytes;
@@ -8,8 +10,11 @@ use hyper::{Response, StatusCode};
 use serde::Serialize;
 
 use crate::formats::json;
+use crate::query::QueryError;
 
 pub(super) type Reply = Response<Body>;
+
+pub(super) const JSON: &str = "application/json";
 
 /// The page runs our one script, talks to us alone, and cannot be framed.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -17,11 +22,42 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 /// A status, and the cause and next step in words.
 #[derive(Debug)]
-pub(super) struct Refusal(pub(super) StatusCode, pub(super) String);
+pub(super) struct Refusal {
+    pub(super) status: StatusCode,
+    pub(super) cause: String,
+    /// Where a query is wrong, in characters from 1.
+    position: Option<usize>,
+    retry_after: Duration,
+}
+
+impl From<QueryError> for Refusal {
+    fn from(error: QueryError) -> Self {
+        Self {
+            position: Some(error.position),
+            ..Self::bad_request(error)
+        }
+    }
+}
 
 impl Refusal {
     pub(super) fn new(status: StatusCode, cause: impl ToString) -> Self {
-        Self(status, cause.to_string())
+        Self {
+            status,
+            cause: cause.to_string(),
+            position: None,
+            retry_after: Duration::ZERO,
+        }
+    }
+
+    pub(super) fn forbidden(cause: impl ToString) -> Self {
+        Self::new(StatusCode::FORBIDDEN, cause)
+    }
+
+    pub(super) fn too_many(cause: impl ToString, retry_after: Duration) -> Self {
+        Self {
+            retry_after,
+            ..Self::new(StatusCode::TOO_MANY_REQUESTS, cause)
+        }
     }
 
     pub(super) fn bad_request(cause: impl ToString) -> Self {
@@ -35,23 +71,47 @@ impl Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Reply {
-        let mut reply = json(self.0, &serde_json::json!({ "error": self.1 }));
-        let (name, value) = match self.0 {
-            StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
-            StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
+        let mut fields = serde_json::json!({ "error": self.cause });
+        if let Some(position) = self.position {
+            fields["position"] = position.into();
+        }
+        let mut reply = json(self.status, &fields);
+        let (name, value) = match self.status {
+            StatusCode::UNAUTHORIZED => {
+                (header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+            }
+            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => (
+                header::RETRY_AFTER,
+                (self.retry_after.as_millis().div_ceil(1000).max(1) as u64).into(),
+            ),
             _ => return reply,
         };
-        reply
-            .headers_mut()
-            .insert(name, HeaderValue::from_static(value));
+        reply.headers_mut().insert(name, value);
         reply
     }
 }
 
 pub(super) fn json(status: StatusCode, value: &impl Serialize) -> Reply {
+    whole(status, JSON, json_line(value))
+}
+
+pub(super) fn json_line(value: &impl Serialize) -> Vec<u8> {
     let mut line = Vec::new();
     json::write_line(&mut line, value).expect("our replies have a JSON form");
-    whole(status, "application/json", line)
+    line
+}
+
+/// Bytes that keep something until hyper has written them.
+pub(super) fn holding(bytes: Vec<u8>, held: impl Send + 'static) -> Bytes {
+    struct Holding<T>(Box<[u8]>, T);
+
+    impl<T> AsRef<[u8]> for Holding<T> {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+
+    Bytes::from_owner(Holding(bytes.into(), held))
 }
 
 pub(super) fn whole(status: StatusCode, media_type: &'static str, body: impl Into<Bytes>) -> Reply {

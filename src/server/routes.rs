@@ -4,7 +4,6 @@
 //! an `Allow` header to every refusal of such a method, even a guard's.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::handler::Handler;
@@ -16,20 +15,23 @@ use hyper::header::{ALLOW, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, StatusCode, Uri};
 
+use super::customers::Caller;
 use super::guard::Guard;
 use super::listener::Progress;
 use super::overview::Overview;
 use super::publish::PublishHandler;
+use super::reader::Wire;
 use super::reply::{self, Refusal, Reply};
+use super::sources::Sources;
 use super::stream::{self, Streams};
+use super::tls::Tls;
 use super::trimmer::Trimmer;
-use super::{Role, Subject, metrics};
+use super::{Role, Subject, TIMEOUT, gateway, metrics};
 use crate::client::Client;
+use crate::sys::budget::Budget;
 
-/// How long publishing and subscribing try without progress.
-const TIMEOUT: Duration = Duration::from_secs(10);
 const PLAIN: &str = "text/plain; charset=utf-8";
-const SCRIPT: &str = "text/javascript; charset=utf-8";
+pub(super) const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 const PAGE: [(&str, &str, &str); 8] = [
     (
@@ -52,22 +54,35 @@ const PAGE: [(&str, &str, &str); 8] = [
 
 pub(super) struct Service {
     guard: Guard,
-    overview: Overview,
-    streams: Streams,
+    pub(super) overview: Overview,
+    pub(super) streams: Streams,
     publisher: PublishHandler,
 }
 
-type Shared = State<Arc<Service>>;
+pub(super) type Shared = State<Arc<Service>>;
 
 impl Service {
-    pub(super) fn new(subject: Subject, guard: Guard, max_streams: usize) -> Self {
+    pub(super) fn new(
+        subject: Subject,
+        guard: Guard,
+        tls: Option<Arc<Tls>>,
+        max_streams: usize,
+    ) -> Self {
         let client = Client::on(subject.sites[..1].to_vec(), TIMEOUT);
-        let trimmer = Trimmer::start();
+        let (trimmer, gateway) = (Trimmer::start(), subject.gateway.as_deref());
+        let deliveries = gateway.map(|gateway| Arc::clone(&gateway.deliveries));
+        let wire = Wire::new(
+            client.clone(),
+            Budget::new(stream::BUDGET_BYTES),
+            matches!(subject.role, Role::Gateway),
+            deliveries,
+        );
+        let sources = Sources::new(client, gateway.and_then(|gateway| gateway.key.clone()));
         Self {
+            overview: Overview::new(subject, guard.customers.clone(), tls),
             guard,
-            overview: Overview::new(subject),
-            streams: Streams::new(client.clone(), max_streams, trimmer.clone()),
-            publisher: PublishHandler::new(client, trimmer),
+            streams: Streams::new(wire, max_streams, trimmer.clone()),
+            publisher: PublishHandler::new(sources, trimmer),
         }
     }
 }
@@ -79,7 +94,9 @@ pub(super) fn router(service: &Arc<Service>) -> Router {
     let reads_only = async || only("GET, HEAD");
     let news = any(async || only("GET, HEAD, POST"));
     // A layer guards all that stands above it, refusals included, and the last layer runs first.
-    let mut router = Router::new()
+    let gateway = service.overview.gateway.as_ref();
+    let mut router = gateway
+        .map_or_else(Router::new, gateway::routes)
         .route("/api/news", news.get(subscribe).post(publish))
         .route("/api/status", any(reads_only).get(status))
         .route("/api/dashboard", any(reads_only).get(dashboard))
@@ -91,7 +108,8 @@ pub(super) fn router(service: &Arc<Service>) -> Router {
         .layer(token.clone())
         .route("/healthz", any(reads_only.layer(token)).get(health))
         .layer(origin);
-    for (path, media_type, text) in PAGE {
+    let desk = gateway.iter().flat_map(|_| gateway::FILES);
+    for (path, media_type, text) in PAGE.into_iter().chain(desk) {
         let file = move || async move { reply::whole(StatusCode::OK, media_type, text) };
         router = router.route(path, any(reads_only).get(file));
     }
@@ -123,46 +141,69 @@ async fn check_origin(State(service): Shared, request: Request) -> Result<Reques
     Ok(request)
 }
 
-async fn check_token(State(service): Shared, request: Request) -> Result<Request, Refusal> {
-    service.guard.check_token(request.headers())?;
+async fn check_token(State(service): Shared, mut request: Request) -> Result<Request, Refusal> {
+    let caller = service.guard.check_token(request.headers())?;
+    request.extensions_mut().insert(caller);
     Ok(request)
 }
 
 async fn subscribe(
     State(service): Shared,
     Extension(progress): Extension<Progress>,
+    Extension(caller): Extension<Caller>,
     head: Parts,
 ) -> Result<Reply, Refusal> {
-    service.streams.open(&head, progress).await
+    service.streams.open(&head, caller, progress).await
 }
 
 async fn publish(
     State(service): Shared,
     Extension(progress): Extension<Progress>,
+    Extension(caller): Extension<Caller>,
     request: Request,
 ) -> Result<Reply, Refusal> {
     let (head, body) = request.into_parts();
-    service.publisher.publish(&head, body, &progress).await
+    service
+        .publisher
+        .publish(&head, body, caller, &progress)
+        .await
 }
 
-async fn status(State(service): Shared) -> Reply {
-    reply::json(StatusCode::OK, &service.overview.status())
+async fn status(
+    State(service): Shared,
+    Extension(caller): Extension<Caller>,
+) -> Result<Reply, Refusal> {
+    caller.check_monitor()?;
+    Ok(reply::json(StatusCode::OK, &service.overview.status()))
 }
 
-async fn dashboard(State(service): Shared) -> Reply {
-    reply::json(StatusCode::OK, &service.overview.dashboard())
+async fn dashboard(
+    State(service): Shared,
+    Extension(caller): Extension<Caller>,
+) -> Result<Reply, Refusal> {
+    caller.check_monitor()?;
+    Ok(reply::json(StatusCode::OK, &service.overview.dashboard()))
 }
 
-async fn scrape(State(service): Shared) -> Reply {
+async fn scrape(
+    State(service): Shared,
+    Extension(caller): Extension<Caller>,
+) -> Result<Reply, Refusal> {
+    caller.check_monitor()?;
     let text = metrics::render(&service.overview, &service.streams, &service.publisher);
-    reply::whole(StatusCode::OK, metrics::MEDIA_TYPE, text)
+    Ok(reply::whole(StatusCode::OK, metrics::MEDIA_TYPE, text))
 }
 
 /// A probe needs no token, and without it learns no cause.
 async fn health(State(service): Shared, headers: HeaderMap) -> Reply {
     let text = match service.overview.ailment() {
         None => return reply::whole(StatusCode::OK, PLAIN, "ok\n"),
-        Some(cause) if service.guard.check_token(&headers).is_ok() => {
+        Some(cause)
+            if service
+                .guard
+                .check_token(&headers)
+                .is_ok_and(|caller| caller.account.may_monitor()) =>
+        {
             format!("unhealthy: {cause}\n")
         }
         Some(_) => "unhealthy\n".to_owned(),
@@ -189,7 +230,7 @@ fn not_found() -> Refusal {
     Refusal::new(StatusCode::NOT_FOUND, cause)
 }
 
-fn only(methods: &'static str) -> Reply {
+pub(super) fn only(methods: &'static str) -> Reply {
     let cause = format!("this path takes only {methods}");
     let mut reply = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, cause).into_response();
     reply

@@ -1,4 +1,4 @@
-//! `GET /api/news`: each stream is a sink, and each event's id is its cursor.
+//! `GET /api/news`: a stream of events, each with a cursor as its id.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -12,16 +12,16 @@ use hyper::http::request::Parts;
 use hyper::{HeaderMap, StatusCode};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::customers::Caller;
 use super::large::LargeItems;
 use super::listener::Progress;
 use super::query;
+use super::reader::{Reader, Wire};
 use super::reply::{self, Refusal, Reply};
 use super::subscription::{Subscription, write_notice};
 use super::trimmer::{TrimOnDrop, Trimmer};
-use crate::client::Client;
 use crate::protocol::sink::cursor::Cursor;
 use crate::protocol::sink::event::Notice;
-use crate::sys::budget::Budget;
 
 /// For the news that all streams have fetched and not yet sent.
 pub(super) const BUDGET_BYTES: usize = 96 << 20;
@@ -31,7 +31,7 @@ const MEDIA_TYPE: &str = "text/event-stream";
 const RETRY: &str = "retry: 1000\n";
 
 pub(super) struct Streams {
-    client: Client,
+    pub(super) wire: Arc<Wire>,
     limit: usize,
     places: Arc<Semaphore>,
     trimmer: Trimmer,
@@ -40,7 +40,6 @@ pub(super) struct Streams {
 
 /// What all the streams of a server share.
 pub(super) struct Common {
-    pub(super) budget: Arc<Budget>,
     pub(super) large: LargeItems,
     pub(super) items: AtomicU64,
     open: AtomicUsize,
@@ -60,16 +59,15 @@ impl Drop for Place {
 }
 
 impl Streams {
-    pub(super) fn new(client: Client, limit: usize, trimmer: Trimmer) -> Self {
-        let budget = Budget::new(BUDGET_BYTES);
+    pub(super) fn new(wire: Wire, limit: usize, trimmer: Trimmer) -> Self {
+        let budget = Arc::clone(&wire.budget);
         Self {
-            client,
+            wire: Arc::new(wire),
             limit,
             places: Arc::new(Semaphore::new(limit)),
             trimmer,
             common: Arc::new(Common {
-                large: LargeItems::new(Arc::clone(&budget)),
-                budget,
+                large: LargeItems::new(budget),
                 items: AtomicU64::new(0),
                 open: AtomicUsize::new(0),
             }),
@@ -80,38 +78,46 @@ impl Streams {
         self.common.open.load(Ordering::Relaxed)
     }
 
-    pub(super) async fn open(&self, request: &Parts, progress: Progress) -> Result<Reply, Refusal> {
+    pub(super) async fn open(
+        &self,
+        request: &Parts,
+        caller: Caller,
+        progress: Progress,
+    ) -> Result<Reply, Refusal> {
         let query = request.uri.query().unwrap_or_default();
-        let mut options = query::sink_options(query).map_err(Refusal::bad_request)?;
-        options.budget = Some(Arc::clone(&self.common.budget));
+        let wanted = query::wanted(Some(query), |_, _| Ok(false))?;
         let last_id = request
             .headers
             .get("last-event-id")
             .filter(|id| !id.is_empty());
-        let cursor = last_id
+        last_id
             .map(|id| Cursor::from_token(id.as_bytes()))
-            .transpose();
-        options.after = cursor.map_err(|cause| {
-            Refusal::bad_request(format_args!(
-                "Last-Event-ID: {cause}; leave it out to start afresh"
-            ))
-        })?;
-        let Some(place) = self.place(query.len() + last_id.map_or(0, |id| id.len())) else {
+            .transpose()
+            .map_err(|cause| {
+                Refusal::bad_request(format_args!(
+                    "Last-Event-ID: {cause}; leave it out to start afresh"
+                ))
+            })?;
+        let last_id = last_id.and_then(|id| id.to_str().ok());
+        let Some(place) = self.place(query.len() + last_id.map_or(0, str::len)) else {
             let cause = format!(
                 "the limit of {} streams is reached; try another replica",
                 self.limit
             );
             return put_off(&request.headers, cause);
         };
-        let sink = match self.client.subscribe(options).await {
-            Ok(sink) => sink,
-            Err(error) => return put_off(&request.headers, error.to_string()),
+        let reader = match Reader::open(&self.wire, caller, wanted, last_id, "stream").await {
+            Ok(reader) => reader,
+            Err(refusal) if refusal.status == StatusCode::SERVICE_UNAVAILABLE => {
+                return put_off(&request.headers, refusal.cause);
+            }
+            Err(refusal) => return Err(refusal),
         };
 
         // With this id, a client that reconnects before its first item misses nothing.
-        let id = sink.cursor();
+        let id = reader.cursor();
         let opening = format!("{RETRY}event: listening\ndata: {{}}\nid: {id}\n\n");
-        let subscription = Subscription::new(sink, progress, Arc::clone(&self.common), place);
+        let subscription = Subscription::new(reader, progress, Arc::clone(&self.common), place);
         let events = stream::unfold(subscription, |mut subscription| async move {
             Some((subscription.next_piece().await?, subscription))
         });
@@ -120,7 +126,7 @@ impl Streams {
         Ok(reply::with_body(StatusCode::OK, MEDIA_TYPE, body))
     }
 
-    fn place(&self, request_bytes: usize) -> Option<Place> {
+    pub(super) fn place(&self, request_bytes: usize) -> Option<Place> {
         let places = 1 + (request_bytes / PLACE_BYTES) as u32;
         let permit = Arc::clone(&self.places)
             .try_acquire_many_owned(places)

@@ -8,16 +8,18 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::FutureExt;
 use serde_json::{Value, json};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::large::Key;
 use super::listener::Progress;
+use super::reader::Reader;
+use super::reply::{self, Refusal};
 use super::stream::{BUDGET_BYTES, Common, Place};
-use crate::client::sink::Sink;
+use super::view::Told;
 use crate::formats::json;
-use crate::item::Item;
-use crate::protocol::sink::event::{Event, Notice};
+
+use crate::protocol::sink::event::Notice;
 use crate::sys::budget::Hold;
 
 /// Shows both ends, and any proxy between them, that a quiet stream is alive.
@@ -31,7 +33,7 @@ const PROOF_BYTES: usize = 512 << 10;
 const TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Subscription {
-    sink: Sink,
+    reader: Reader,
     progress: Progress,
     common: Arc<Common>,
     /// Has a permit once the last piece has gone to the socket.
@@ -42,22 +44,15 @@ pub(super) struct Subscription {
     _place: Place,
 }
 
-/// Hyper drops it when it is written.
-struct Piece {
-    bytes: Box<[u8]>,
-    _unwritten: OwnedSemaphorePermit,
-}
-
-impl AsRef<[u8]> for Piece {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
 impl Subscription {
-    pub(super) fn new(sink: Sink, progress: Progress, common: Arc<Common>, place: Place) -> Self {
+    pub(super) fn new(
+        reader: Reader,
+        progress: Progress,
+        common: Arc<Common>,
+        place: Place,
+    ) -> Self {
         Self {
-            sink,
+            reader,
             progress,
             common,
             written: Arc::new(Semaphore::new(1)),
@@ -76,36 +71,45 @@ impl Subscription {
                 Err(_) if self.large.is_some() && self.common.large.bytes() > BUDGET_BYTES / 2 => {
                     self.progress.end();
                 }
-                Err(_) => {}
+                Err(_) => self.review()?,
             }
         };
         self.progress.beat();
         if self.sent > PROOF_BYTES {
-            self.sink.note_reading();
+            self.reader.note_reading();
         }
         // One that catches up always has more, and must let the others have their turn.
         tokio::task::yield_now().await;
-        let bytes = self.fill().await.ok()?.into_boxed_slice();
+        self.reader.caller.note_contact();
+        self.review()?;
+        let bytes = self.fill().await.ok()?;
         self.sent = self.sent.saturating_add(bytes.len());
-        Some(Bytes::from_owner(Piece {
-            bytes,
-            _unwritten: unwritten,
-        }))
+        Some(reply::holding(bytes, unwritten))
+    }
+
+    /// Closes the connection if the account may no longer read, or has changed in the middle of an item.
+    fn review(&mut self) -> Option<()> {
+        let must_end = (self.large.is_some() && self.reader.caller.has_changed())
+            || self.reader.review().is_err();
+        if must_end {
+            self.progress.end();
+        }
+        (!must_end).then_some(())
     }
 
     async fn fill(&mut self) -> io::Result<Vec<u8>> {
         let mut piece = Vec::new();
         if self.large.is_none() {
-            let Ok(event) = timeout(HEARTBEAT, self.sink.recv()).await else {
+            let Ok(told) = timeout(HEARTBEAT, self.reader.next()).await else {
                 return Ok(b": alive\n\n".to_vec());
             };
-            self.write(&mut piece, &event)?;
+            self.write(&mut piece, told)?;
         }
         while self.large.is_none()
             && piece.len() < PIECE_BYTES
-            && let Some(event) = self.sink.recv().now_or_never()
+            && let Some(told) = self.reader.next().now_or_never()
         {
-            self.write(&mut piece, &event)?;
+            self.write(&mut piece, told)?;
         }
         if let Some((line, start)) = self.large.take() {
             let room = PIECE_BYTES.saturating_sub(piece.len());
@@ -119,14 +123,14 @@ impl Subscription {
         Ok(piece)
     }
 
-    fn write(&mut self, piece: &mut Vec<u8>, event: &Event) -> io::Result<()> {
-        match event {
-            Event::Item(item) => {
+    fn write(&mut self, piece: &mut Vec<u8>, told: Result<Told, Refusal>) -> io::Result<()> {
+        match &told.map_err(|refusal| io::Error::other(refusal.cause))? {
+            Told::Notice(notice) => write_notice(piece, notice)?,
+            told => {
                 self.common.items.fetch_add(1, Ordering::Relaxed);
                 piece.extend(b"data: ");
-                self.large = self.write_item(piece, item)?.map(|line| (line, 0));
+                self.large = self.write_item(piece, told)?.map(|line| (line, 0));
             }
-            Event::Notice(notice) => write_notice(piece, notice)?,
         }
         match self.large {
             Some(_) => Ok(()),
@@ -135,17 +139,29 @@ impl Subscription {
     }
 
     /// A large item is returned instead.
-    fn write_item(&self, piece: &mut Vec<u8>, item: &Item) -> io::Result<Option<Hold<Vec<u8>>>> {
+    fn write_item(&self, piece: &mut Vec<u8>, told: &Told) -> io::Result<Option<Hold<Vec<u8>>>> {
+        let (Told::Whole(news, has_notes), Some(item)) = (told, told.item()) else {
+            return told
+                .item()
+                .map_or(Ok(()), |item| json::write_item(piece, item))
+                .map(|()| None);
+        };
+        if let Some(line) = news.line.get().filter(|_| !has_notes) {
+            piece.extend(line);
+            return Ok(None);
+        }
         let large = &self.common.large;
-        let key = self
-            .sink
-            .position()
-            .map(|position| Key::new(position, item));
+        let key = news
+            .position
+            .map(|position| Key::new(position, item, *has_notes));
         if let Some(line) = key.and_then(|key| large.get(key)) {
             return Ok(Some(line));
         }
         let start = piece.len();
         json::write_item(piece, item)?;
+        if !has_notes && piece.len() - start <= PIECE_BYTES && Arc::strong_count(news) > 1 {
+            news.line.get_or_init(|| piece[start..].to_vec());
+        }
         let key = key.filter(|_| piece.len() - start > PIECE_BYTES);
         Ok(key.map(|key| {
             let line = piece.split_off(start);
@@ -156,7 +172,7 @@ impl Subscription {
 
     /// The id comes last: whoever has read it has read the event.
     fn write_id(&self, piece: &mut Vec<u8>) -> io::Result<()> {
-        writeln!(piece, "id: {}\n", self.sink.cursor())
+        writeln!(piece, "id: {}\n", self.reader.cursor())
     }
 }
 
@@ -165,7 +181,7 @@ pub(super) fn write_notice(out: &mut Vec<u8>, notice: &Notice) -> io::Result<()>
     json::write_line(out, &describe(notice))
 }
 
-fn describe(notice: &Notice) -> Value {
+pub(super) fn describe(notice: &Notice) -> Value {
     let mut fields = match notice {
         Notice::Gap { count } => json!({ "kind": "gap", "count": count }),
         Notice::Skipped { count, reason } => {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::StoreError;
 use super::schema::{key, seal, unseal};
-use crate::item::filter::{Topics, enclosing_topics};
+use crate::item::filter::{Topics, each_enclosing_topic};
 use crate::protocol::batch::Batch;
 use crate::protocol::record::Record;
 
@@ -37,8 +37,9 @@ impl Zone {
         for (_, record) in batch.iter() {
             Record::each_topic(record, |topic| {
                 if previous.replace(topic) != Some(topic) {
-                    let enclosing = enclosing_topics(&String::from_utf8_lossy(topic));
-                    self.topics.extend(enclosing.iter().map(hash));
+                    each_enclosing_topic(&String::from_utf8_lossy(topic), |topic| {
+                        self.topics.insert(hash(topic));
+                    });
                 }
             });
         }

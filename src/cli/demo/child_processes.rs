@@ -174,6 +174,10 @@ impl ChildProcesses {
         Some(child.id())
     }
 
+    pub(super) fn folder(&self) -> &std::path::Path {
+        self.folder.path()
+    }
+
     pub(super) fn is_running(&self, role: Role) -> bool {
         self.children.contains_key(&role)
     }

@@ -21,8 +21,10 @@ use super::failure::{Failure, Outcome};
 use super::http::Http;
 use super::publish::AgencyFlags;
 use super::stop::Stop;
+use crate::client::Client;
 use crate::item::Item;
 use crate::runtime::site::Site;
+use crate::server::gateway::Gateway;
 use crate::server::listener::Server;
 use crate::server::{self, Subject};
 use crate::transport::dds::{DdsTransport, Networks};
@@ -35,6 +37,9 @@ const FEED_SPAN: Duration = Duration::from_secs(300);
 const TIMEOUT: Duration = Duration::from_secs(45);
 /// After Ctrl-C, for what is on its way.
 const LAST_CALL: Duration = Duration::from_secs(1);
+
+/// The demo may run for days.
+const KEEP: Duration = Duration::from_secs(3600);
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -85,13 +90,23 @@ async fn present(
     ];
     let by_hand = server.is_some() && duration.is_none();
     if let Some(server) = server {
+        let folder = controls.children().folder().join("gateway");
+        let (gateway, follower) = Gateway::open(&folder, Some(KEEP), None).map_err(|error| {
+            Failure::Failed(format!("the archive in {}: {error}", folder.display()))
+        })?;
+        tokio::spawn(follower.run(Client::on(sites[..1].to_vec(), TIMEOUT)));
         let address = server.start(Subject {
+            gateway: Some(gateway),
             role: server::Role::Demo(Arc::<DemoControls>::clone(controls)),
             sites: sites.to_vec(),
         })?;
         narrator.say(
             Voice::Good,
             format_args!("the dashboard is at http://{address}/"),
+        )?;
+        narrator.say(
+            Voice::Good,
+            format_args!("search and edit the news at http://{address}/desk"),
         )?;
     }
     let mut show = Show::new(Arc::clone(controls), &sites, narrator);

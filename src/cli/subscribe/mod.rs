@@ -1,9 +1,11 @@
 //! `revenge sub`
 
+pub(super) mod delivering;
 mod idle;
 mod lines;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -20,11 +22,15 @@ use super::stop::Stop;
 use crate::client::Client;
 use crate::client::options::SinkOptions;
 use crate::client::sink::Sink;
+use crate::delivery::Delivery;
 use crate::error::Error;
 use crate::item::Priority;
+use crate::item::filter::Condition;
 use crate::keys::credential::Role;
 use crate::protocol::sink::event::Event;
 use crate::qos::policy::{Reliability, SinkQos, Start};
+use crate::query::Query;
+use crate::query::document::Terms;
 
 /// How long it waits for a replica before it says so.
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -65,8 +71,13 @@ pub(super) struct Arguments {
     /// What operators see this sink as. With --durable, they also see its lag while it is away
     #[arg(long)]
     name: Option<String>,
+    /// Only items that match this, as in `revenge search`
+    #[arg(long, value_name = "Q")]
+    query: Option<String>,
     #[command(flatten)]
     policies: Policies,
+    #[command(flatten)]
+    delivery: delivering::Flags,
     #[command(flatten)]
     common: Common,
 }
@@ -160,7 +171,19 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
             .after(cursor)
             .map_err(|error| Failure::usage(format_args!("--after: {error}")))?;
     }
+    if let Some(text) = &arguments.query {
+        let query: Query = text.parse().map_err(Failure::usage)?;
+        if matches!(options.qos.start, Start::Last(_)) {
+            return Err(Failure::usage(
+                "--last cannot count the matches of --query; use --since or --all, or `revenge search`",
+            ));
+        }
+        options.condition = Some(Condition(Arc::new(move |item| {
+            query.matches(&Terms::of(item))
+        })));
+    }
     stop.account_with(|| "the last line may be cut short, and no cursor has passed it".to_owned());
+    let mut delivery = delivering::open(&arguments, &options.qos).await?;
     let sites = arguments.common.sites(Role::Subscribe).await?;
     super::reload::warn_of_expiry(&sites);
     super::reload::on_hangup(&sites, None)?;
@@ -170,20 +193,23 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     let listening = tokio::select! {
             outcome = await_listening(&mut sink, arguments.idle) => outcome,
             () = stop.asked() => Ok(()),
-    () = super::stdout::closed() => Err(Failure::PipeClosed),
+    () = super::stdout::closed(), if delivery.is_none() => Err(Failure::PipeClosed),
         };
-    let printed = match listening {
-        Ok(()) => print_stream(&arguments, &mut sink, &stop).await,
-        Err(failure) => Err(failure),
+    let printed = match (listening, &mut delivery) {
+        (Ok(()), None) => print_stream(&arguments, &mut sink, &stop).await,
+        (Ok(()), Some(delivery)) => delivering::run(&arguments, delivery, &mut sink, &stop).await,
+        (Err(failure), _) => Err(failure),
     };
     let outcome = match printed {
         Ok(ending) => sink.close().await.map_err(Failure::from).and(ending),
         // After a failed write the cursor stays before what was not written.
-        Err(failure) => {
-            drop(sink);
-            Err(failure)
-        }
+        Err(failure) => sink
+            .close_at_checkpoint()
+            .await
+            .map_err(Failure::from)
+            .and(Err(failure)),
     };
+    OptionFuture::from(delivery.map(Delivery::close)).await;
     client.close().await;
     if let Some(file) = arguments
         .durable

@@ -44,6 +44,8 @@ pub(super) enum Part<'a> {
         guid: String,
         when: Option<String>,
         comment: String,
+        /// Our gateway marks a hold, which is not for good.
+        status: Status,
     },
 }
 
@@ -138,11 +140,12 @@ impl EntryReader {
                 guid,
                 when,
                 comment,
+                status,
             } => {
                 let when = when.and_then(|when| date::read(&when, self.zone, doubt));
                 return Ok(Item {
-                    status: Status::Canceled,
-                    priority: Status::Canceled.usual_priority(),
+                    status,
+                    priority: status.usual_priority(),
                     source: self.source.clone(),
                     published: when,
                     updated: when,

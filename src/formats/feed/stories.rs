@@ -53,7 +53,7 @@ impl<'a> Stories<'a> {
 
     /// Every entry is noted before the first is identified.
     pub(in crate::formats) fn note(&mut self, item: &Item) {
-        if item.status == Status::Canceled {
+        if item.status != Status::Usable {
             let when = self.deleted.entry(story_key(&item.id)).or_default();
             *when = item.updated.max(*when);
             return;
@@ -85,7 +85,7 @@ impl<'a> Stories<'a> {
         // RFC 6721: of an entry and its tombstone, the later counts.
         if let Some(&when) = self.deleted.get(&story_key(&item.id)) {
             let is_back = when.is_some() && group(&candidates[0]).is_some_and(|g| g.updated > when);
-            if is_back == (item.status == Status::Canceled) {
+            if is_back == (item.status != Status::Usable) {
                 return false;
             }
         }
@@ -97,7 +97,7 @@ impl<'a> Stories<'a> {
         if *self.listed.entry(key).or_insert(text) != text {
             return false;
         }
-        options.is_tombstone = item.status == Status::Canceled;
+        options.is_tombstone = item.status != Status::Usable;
         options.has_own_date =
             !candidates.is_empty() && self.dated.get(&date_key(item)) == Some(&1);
         options.other_ids = candidates;

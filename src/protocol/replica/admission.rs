@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::judge::{Submitted, Verdict};
 use super::log::Log;
-use super::rights;
+use super::rights::{self, Latest};
 use super::storage::Corruption;
 use super::stories::Known;
 use super::trust::Standing;
@@ -12,8 +12,8 @@ use crate::item::{Priority, Status};
 use crate::protocol::batch::{Entry, FINAL_VERSION, Fate};
 use crate::protocol::fields::{Field, is_item_field};
 use crate::protocol::grant::Grant;
-use crate::protocol::journal::JournalId;
-use crate::protocol::publish_options::{CAME_FROM_HERE, LIFT_EMBARGO, VIA};
+
+use crate::protocol::publish_options::LIFT_EMBARGO;
 use crate::protocol::record::{HOLD, Record, SERIAL, UNDER_EMBARGO, WIRE};
 use crate::protocol::story::{Story, Version, origin};
 use crate::protocol::time::WallTime;
@@ -52,16 +52,6 @@ impl Admission<'_> {
         bytes: &'a [u8],
         number: u64,
     ) -> Result<Admitted<'a>, Corruption> {
-        let is_ours = |via: &String| {
-            via.parse()
-                .is_ok_and(|journal| log.heads.get(JournalId(journal)) > 0)
-        };
-        if record.list(VIA).any(is_ours) {
-            return Ok(Admitted::Refused(format!(
-                "{:?} {CAME_FROM_HERE}",
-                record.id
-            )));
-        }
         if let Some(grant) = self.grant {
             rights::name_source(grant, &mut record);
         }
@@ -76,7 +66,14 @@ impl Admission<'_> {
         let digest = record.digest();
         let known = log.story(self.now, key)?;
         let story = known.as_ref().map(|known| &*known.story);
-        if let Err(reason) = rights::assign_account(log, self.grant, story, &mut record)? {
+        let latest = match story {
+            Some(story) => Record::decode(&log.latest_record(story)?)
+                .map_or(Latest::Forgotten, |record| Latest::Known(record.into())),
+            None => Latest::Unknown,
+        };
+        let allowed = rights::check_route(log, &latest, &record)
+            .and_then(|()| rights::assign_account(self.grant, &latest, &mut record));
+        if let Err(reason) = allowed {
             return Ok(Admitted::Refused(reason));
         }
         let submitted = Submitted {

@@ -5,13 +5,12 @@ use super::storage::Corruption;
 use super::stories::Known;
 use crate::item::Status;
 use crate::protocol::batch::FINAL_VERSION;
-use crate::protocol::publish_options::{FORCE, IF_VERSION, NEEDS_STORY, TOMBSTONE};
+use crate::protocol::publish_options::{FORCE, IF_VERSION, NEEDS_STORY, TOMBSTONE, UNKNOWN_STORY};
 use crate::protocol::record::Record;
 use crate::protocol::story::{Numbered, Story, Upstream, Version};
 
-const UNKNOWN: &str =
-    "is unknown to the wire; check the id, or force it if the story is elsewhere or has aged out";
-const NO_AGENCY: &str = "is unknown to the wire: this guid counts only within an agency, and the item names none; add the story's \"source\", or force it";
+const CHECK_ID: &str = "check the id, or force it if the story is elsewhere or has aged out";
+const NO_AGENCY: &str = "this guid counts only within an agency, and the item names none; add the story's \"source\", or force it";
 
 #[derive(Debug)]
 pub(super) enum Verdict {
@@ -86,9 +85,11 @@ impl Submitted<'_> {
         };
         match record.version {
             FINAL_VERSION => self.out_of_versions(),
-            0 if record.has(NEEDS_STORY) && !record.has(FORCE) => self.refuse(NO_AGENCY),
+            0 if record.has(NEEDS_STORY) && !record.has(FORCE) => {
+                self.refuse(format!("{UNKNOWN_STORY}: {NO_AGENCY}"))
+            }
             0 if needs_story && !record.has(FORCE) && !record.is_from_feed() => {
-                self.refuse(UNKNOWN)
+                self.refuse(format!("{UNKNOWN_STORY}; {CHECK_ID}"))
             }
             // The version that it corrects may yet come, and sinks may have had it.
             0 if record.revises && record.status == Status::Usable => first(2),

@@ -1,48 +1,83 @@
-//! Holds a customer's item to what its account may publish.
+//! Holds an item to what its sender may publish: a customer's account, or a feed from another wire.
 
 use super::log::Log;
-use super::storage::Corruption;
 use crate::item::Status;
 use crate::protocol::fields::Field;
 use crate::protocol::grant::Grant;
+use crate::protocol::journal::JournalId;
+use crate::protocol::publish_options::{
+    CAME_ANOTHER_WAY, CAME_FROM_HERE, IF_VIA, NOT_OWN_STORY, VIA,
+};
 use crate::protocol::record::{ACCOUNT, Record};
-use crate::protocol::story::Story;
 
-/// Names the story's account in the record, if it has one. The inner error is a refusal.
-///
-/// Each version inherits the name, so it is forgotten with the text of the latest.
+/// What the wire has of the item's story.
+pub(super) enum Latest {
+    Unknown,
+    /// Retention has removed its record.
+    Forgotten,
+    Known(Box<Record>),
+}
+
+impl Latest {
+    fn record(&self) -> Option<&Record> {
+        match self {
+            Self::Known(record) => Some(record),
+            Self::Unknown | Self::Forgotten => None,
+        }
+    }
+}
+
+/// Ends a loop of wires.
+pub(super) fn check_route(log: &Log, latest: &Latest, record: &Record) -> Result<(), String> {
+    let is_ours = |via: &String| {
+        via.parse()
+            .is_ok_and(|journal| log.heads.get(JournalId(journal)) > 0)
+    };
+    let came_by = |mark| {
+        latest
+            .record()
+            .is_some_and(|latest| latest.list(VIA).any(|via| via == mark))
+    };
+    if record.list(VIA).any(is_ours) {
+        Err(format!("{:?} {CAME_FROM_HERE}", record.id))
+    } else if !record.field(IF_VIA).is_none_or(came_by) {
+        Err(format!("{:?} {CAME_ANOTHER_WAY}", record.id))
+    } else {
+        Ok(())
+    }
+}
+
+/// Names the story's account in the record, if it has one. Each version inherits the name, so it
+/// is forgotten with the record of the latest.
 pub(super) fn assign_account(
-    log: &Log,
     grant: Option<&Grant>,
-    story: Option<&Story>,
+    latest: &Latest,
     record: &mut Record,
-) -> Result<Result<(), String>, Corruption> {
-    let owner = match story {
-        Some(story) => Record::decode(&log.latest_record(story)?)
-            .ok()
-            .and_then(|latest| latest.field(ACCOUNT).map(str::to_owned)),
-        None => grant.map(|grant| grant.account.clone()),
+) -> Result<(), String> {
+    let (is_usable, is_new) = (
+        record.status == Status::Usable,
+        matches!(latest, Latest::Unknown),
+    );
+    let owner = match is_new {
+        true => grant.map(|grant| grant.account.as_str()),
+        false => latest.record().and_then(|latest| latest.field(ACCOUNT)),
     };
     if let Some(grant) = grant {
-        let is_usable = record.status == Status::Usable;
-        let is_own = owner.as_ref() == Some(&grant.account)
-            && (story.is_some() || (is_usable && !record.revises));
+        let is_own = owner == Some(&grant.account) && (!is_new || (is_usable && !record.revises));
         if !grant.editor && !is_own {
-            return Ok(Err(format!(
-                "{:?} is no story of the account {}; only its own account or an editor can correct or withdraw a story",
+            return Err(format!(
+                "{:?} {NOT_OWN_STORY} {}; only its own account or an editor can correct or withdraw a story",
                 record.id, grant.account
-            )));
+            ));
         }
-        if (is_usable || !record.topics.is_empty())
-            && let Err(reason) = grant.check_topics(&record.topics)
-        {
-            return Ok(Err(reason));
+        if is_usable || !record.topics.is_empty() {
+            grant.check_topics(&record.topics)?;
         }
     }
     record
         .fields
         .extend(owner.map(|owner| Field::new(ACCOUNT, owner)));
-    Ok(Ok(()))
+    Ok(())
 }
 
 /// Only an editor may speak for another source.

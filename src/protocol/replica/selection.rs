@@ -95,11 +95,13 @@ fn without_text(batch: &Batch, entry: &Entry, record: &[u8], is_hidden: bool) ->
         return Sifted::LeftOut;
     };
     let mut item = opened.item.without_text();
-    let mut fate = Fate::Whole;
+    let (mut fate, mut topics) = (Fate::Whole, Vec::new());
     if is_hidden && entry.status == Status::Usable {
         (fate, item.embargoed) = (Fate::Superseded, opened.item.embargoed);
+        // A gateway tells by these which customers may hold an earlier version.
+        topics = [&opened.item.topics[..], &opened.lineage.former_topics].concat();
     }
-    Sifted::Replaced(fate, opened.stand_in(item, batch.stored_at))
+    Sifted::Replaced(fate, opened.stand_in(item, &topics, batch.stored_at))
 }
 
 /// The latest version of a story.

@@ -4,6 +4,7 @@ mod token;
 
 use serde::{Deserialize, Serialize};
 
+use super::event::Origin;
 use crate::protocol::batch::{Batch, Entry};
 use crate::protocol::journal::Heads;
 use crate::protocol::recent::Recent;
@@ -109,12 +110,20 @@ impl Cursor {
         }
     }
 
-    pub(super) fn has_copy_of(&self, batch: &Batch, entry: &Entry) -> bool {
-        if is_interop(batch.session) {
-            let (block, bit) = bit_of(batch.session, entry.number);
+    pub(super) fn has_copy_of(&self, session: u64, entry: &Entry) -> bool {
+        if is_interop(session) {
+            let (block, bit) = bit_of(session, entry.number);
             return self.block(block).is_some_and(|bits| bits & bit != 0);
         }
-        (self.numbers(batch.session)).is_some_and(|numbers| numbers.contains(entry.number))
+        self.numbers(session)
+            .is_some_and(|numbers| numbers.contains(entry.number))
+    }
+
+    /// For an event of another sink, which began later: whether this cursor had passed that very
+    /// version, or a later one.
+    pub(crate) fn has_had(&self, Origin { session, entry, .. }: &Origin) -> bool {
+        let highest = self.rank(entry.story).unwrap_or(FIRST_RANK);
+        highest > entry.rank() || (highest == entry.rank() && self.has_copy_of(*session, entry))
     }
 
     fn numbers(&self, session: u64) -> Option<&Numbers> {

@@ -7,7 +7,9 @@ use std::time::Duration;
 use humantime::format_duration;
 
 use crate::item::{InvalidItem, Item};
+use crate::protocol::batch::{Entry, Lineage};
 use crate::protocol::journal::{JournalId, MAX_INDEX, Position};
+use crate::protocol::time::WallTime;
 
 /// One element of a sink's stream.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +20,16 @@ pub enum Event {
     Item(Item),
     /// Something that the sink should know.
     Notice(Notice),
+}
+
+/// The entry behind an item or a `Changed` notice.
+#[derive(Debug)]
+pub(crate) struct Origin {
+    pub(crate) journal: JournalId,
+    pub(crate) session: u64,
+    pub(crate) entry: Entry,
+    pub(crate) lineage: Lineage,
+    pub(crate) stored_at: WallTime,
 }
 
 /// What a sink is told besides news. Its `Display` is a sentence for people.

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::cursor::Cursor;
-use super::event::{Event, Notice, Receipt, SkipReason};
+use super::event::{Event, Notice, Origin, Receipt, SkipReason};
 use super::given::Given;
 use super::verdict::{Judge, Verdict};
-use crate::item::filter::Matcher;
-use crate::protocol::batch::{Batch, Entry, Fate, Lineage};
+use crate::item::filter::{Condition, Matcher};
+use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::journal::Position;
 use crate::protocol::lanes::Turns;
 use crate::protocol::recent::Recent;
@@ -80,7 +80,9 @@ pub(crate) struct Inbox {
     /// Of the last item that was handed over.
     pub(crate) position: Option<Position>,
     pub(crate) stored_at: WallTime,
-    pub(crate) lineage: Lineage,
+    /// Of the last event, if that told of a story.
+    pub(crate) origin: Option<Origin>,
+    pub(crate) condition: Option<Condition>,
     /// Memory that it shares with other sinks.
     pub(crate) budget: Option<Arc<Budget>>,
     pub(crate) standing: Standing,
@@ -111,7 +113,8 @@ impl Inbox {
             mismatches: 0,
             position: None,
             stored_at: WallTime::EARLIEST,
-            lineage: Lineage::default(),
+            origin: None,
+            condition: None,
             budget: None,
             standing: Standing::New,
             may_pull: true,
@@ -290,6 +293,7 @@ impl Inbox {
             cursor: &self.cursor,
             given: &self.given,
             matcher: &self.matcher,
+            condition: self.condition.as_ref(),
             takes_embargoed: self.qos.embargoed,
         };
         let step = match (judge.judge(now.wall, &batch, entry, record), self.skipped) {
@@ -299,7 +303,14 @@ impl Inbox {
                 self.cursor.note_number(&batch, entry);
                 Step::Again
             }
-            (Verdict::Changed(id), None) => {
+            (Verdict::Changed(id, lineage), None) => {
+                self.origin = Some(Origin {
+                    journal: batch.journal,
+                    session: batch.session,
+                    entry: *entry,
+                    lineage,
+                    stored_at: batch.stored_at,
+                });
                 self.given.outdate(entry.story);
                 self.cursor.note_number(&batch, entry);
                 Step::Emit(Event::Notice(Notice::Changed {
@@ -316,7 +327,13 @@ impl Inbox {
                     return Step::Declined;
                 }
                 self.check_offer(&item, offered);
-                self.lineage = lineage;
+                self.origin = Some(Origin {
+                    journal: batch.journal,
+                    session: batch.session,
+                    entry: *entry,
+                    lineage,
+                    stored_at: batch.stored_at,
+                });
                 Step::Emit(self.hand_over(now, &batch, entry, item, too_soon))
             }
             _ => return self.take_skipped().map_or(Step::Again, Step::Emit),

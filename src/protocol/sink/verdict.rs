@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::cursor::Cursor;
 use super::event::SkipReason;
 use super::given::Given;
-use crate::item::filter::Matcher;
+use crate::item::filter::{Condition, Matcher};
 use crate::item::{Item, Status};
 use crate::protocol::batch::{Batch, Entry, Fate, Lineage, Opened};
 use crate::protocol::record::{Record, has_expired};
@@ -17,7 +17,7 @@ pub(super) enum Verdict {
     Silent,
     Skip(SkipReason),
     /// The application may hold an earlier version of this story, and does not get this one.
-    Changed(String),
+    Changed(String, Lineage),
     /// With the deadline that its source offers.
     Deliver(Item, Duration, Lineage),
 }
@@ -26,6 +26,7 @@ pub(super) struct Judge<'a> {
     pub(super) cursor: &'a Cursor,
     pub(super) given: &'a Given,
     pub(super) matcher: &'a Matcher,
+    pub(super) condition: Option<&'a Condition>,
     pub(super) takes_embargoed: bool,
 }
 
@@ -51,7 +52,7 @@ impl Judge<'_> {
         };
         // Two sources may hand the same news to two replicas at once.
         if last == Some((rank, entry.digest))
-            || (self.cursor.has_copy_of(batch, entry) && !may_differ())
+            || (self.cursor.has_copy_of(batch.session, entry) && !may_differ())
         {
             return Verdict::Silent;
         }
@@ -67,8 +68,11 @@ impl Judge<'_> {
             (Fate::Superseded, _) => return Verdict::Skip(SkipReason::Superseded),
             (Fate::Expired, _) => return Verdict::Skip(SkipReason::Expired),
         };
-        let passes =
-            entry.fate == Fate::Whole && self.matcher.passes(&item, &lineage.former_topics);
+        let passes = entry.fate == Fate::Whole
+            && self.matcher.passes(&item, &lineage.former_topics)
+            && self
+                .condition
+                .is_none_or(|condition| condition.holds(&item));
         let is_withdrawal = item.status != Status::Usable;
         let is_released_twice = is_last_given && item.embargoed.is_some() && !self.takes_embargoed;
         if is_reissue && (highest >= Some(rank) || is_released_twice) {
@@ -85,7 +89,7 @@ impl Judge<'_> {
             // The filter may have changed since the story was handed over.
             None if is_withdrawal => Verdict::Deliver(item.without_text(), offered, lineage),
             None if entry.version > 1 && self.given.may_include(entry.story) => {
-                Verdict::Changed(item.id)
+                Verdict::Changed(item.id, lineage)
             }
             None if passes => Verdict::Skip(SkipReason::Expired),
             None => Verdict::Silent,

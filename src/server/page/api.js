@@ -1,5 +1,7 @@
 // Requests to our server. The token goes in a header, which no other site can make a browser send.
 
+import { byId, setText } from "./dom.js";
+
 /** Two heartbeats and a half. */
 const SILENCE_MS = 38_000;
 
@@ -20,7 +22,10 @@ export class Refusal extends Error {
 export async function request(path, { headers = {}, ...options }) {
   if (token.get()) headers.Authorization = `Bearer ${token.get()}`;
   const response = await fetch(path, { headers, ...options });
-  if (!response.ok) throw new Refusal(response.status, (await response.json()).error);
+  if (!response.ok) {
+    const { error, refused } = await response.json();
+    throw new Refusal(response.status, refused?.[0] ?? error);
+  }
   return response;
 }
 
@@ -43,4 +48,27 @@ export async function* events(path, lastId, signal) {
       yield Object.fromEntries(block.split("\n").map(field));
     }
   }
+}
+
+export function showConnection(state, label, alarm) {
+  document.body.dataset.connection = state;
+  setText("connection", label);
+  setText("alarm", alarm);
+  byId("alarm").hidden = !alarm;
+}
+
+export async function logIn() {
+  showConnection("locked", "Locked", "");
+  setText("login-error", token.get() ? "That token is wrong." : "");
+  document.querySelector("main").hidden = true;
+  byId("login").hidden = false;
+  byId("token").select();
+  await new Promise((resolve) => {
+    byId("login").onsubmit = (event) => {
+      event.preventDefault();
+      resolve();
+    };
+  });
+  token.set(byId("token").value.trim());
+  byId("login").hidden = true;
 }

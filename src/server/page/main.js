@@ -1,6 +1,6 @@
 // Polls the state, logs in, and presses the demo's buttons.
 
-import { request, sleep, token } from "./api.js";
+import { logIn, request, showConnection, sleep, token } from "./api.js";
 import { byId, patch, setText } from "./dom.js";
 import { system, timeline, totals } from "./system.js";
 import { startWire } from "./wire.js";
@@ -11,16 +11,10 @@ const TIMEOUT_MS = 10_000;
 let heardAt = null;
 let pressFailure = { text: "", until: 0 };
 
-function showConnection(state, label, alarm) {
-  document.body.dataset.connection = state;
-  setText("connection", label);
-  setText("alarm", alarm);
-  byId("alarm").hidden = !alarm;
-}
-
 function show(view) {
   document.title = `revenge · ${view.title}`;
   setText("title", view.title);
+  byId("desk").hidden = !view.desk;
   patch(byId("totals"), view.demo ? totals(view.demo) : []);
   patch(byId("system"), system(view));
   patch(byId("timeline"), timeline(view.sites));
@@ -28,23 +22,7 @@ function show(view) {
   // The demo's ticks have a trust of 0, and would drown its stories.
   if (!heardAt) startWire(view.demo ? 1 : 0);
   heardAt = new Date();
-  showConnection("live", "Live", Date.now() < pressFailure.until ? pressFailure.text : "");
-}
-
-async function logIn() {
-  showConnection("locked", "Locked", "");
-  setText("login-error", token.get() ? "That token is wrong." : "");
-  document.querySelector("main").hidden = true;
-  byId("login").hidden = false;
-  byId("token").select();
-  await new Promise((resolve) => {
-    byId("login").onsubmit = (event) => {
-      event.preventDefault();
-      resolve();
-    };
-  });
-  token.set(byId("token").value.trim());
-  byId("login").hidden = true;
+  showConnection("live", "Live", Date.now() < pressFailure.until ? pressFailure.text : view.troubles.join("; "));
 }
 
 function showLoss(error) {
@@ -72,6 +50,7 @@ for (;;) {
       await logIn();
       continue;
     }
+    if (error.status === 403 && token.get()) location.replace("desk");
     showLoss(error);
   }
   await sleep(POLL_MS);

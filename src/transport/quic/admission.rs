@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::lock;
-use super::rate_limiter::RateLimiter;
+use crate::sys::lock;
+use crate::sys::rate_limiter::RateLimiter;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
@@ -17,7 +17,7 @@ pub(crate) struct Limits {
 }
 
 /// Each connection of a peer holds one reference to this.
-pub(super) struct Account {
+pub(super) struct Allowance {
     pub(super) bytes_in: RateLimiter,
     pub(super) bytes_out: RateLimiter,
     pub(super) messages_in: RateLimiter,
@@ -27,39 +27,49 @@ pub(super) struct Admission {
     limits: Limits,
     /// They outlive connections, so that connecting again clears no debt. There is one for each
     /// name that the authority has signed and that has connected.
-    accounts: Mutex<HashMap<String, Arc<Account>>>,
+    allowances: Mutex<HashMap<String, Arc<Allowance>>>,
 }
 
 impl Admission {
     pub(super) fn new(limits: Limits) -> Self {
         Self {
             limits,
-            accounts: Mutex::default(),
+            allowances: Mutex::default(),
         }
     }
 
-    pub(super) fn admit(&self, name: &str) -> Result<Arc<Account>, String> {
-        let connections = |account: &Arc<Account>| Arc::strong_count(account) - 1;
-        let (limits, mut accounts) = (self.limits, lock(&self.accounts));
-        if accounts.values().map(connections).sum::<usize>() >= limits.connections {
+    /// `own_limit` is that of the peer's account.
+    pub(super) fn admit(
+        &self,
+        name: &str,
+        own_limit: Option<u32>,
+    ) -> Result<Arc<Allowance>, String> {
+        let connections = |allowance: &Arc<Allowance>| Arc::strong_count(allowance) - 1;
+        let (limits, mut allowances) = (self.limits, lock(&self.allowances));
+        if allowances.values().map(connections).sum::<usize>() >= limits.connections {
             return Err(format!(
                 "the relay is at its limit, --max-connections {}",
                 limits.connections
             ));
         }
-        let account = accounts.entry(name.to_owned()).or_insert_with(|| {
-            Arc::new(Account {
+        let allowance = allowances.entry(name.to_owned()).or_insert_with(|| {
+            Arc::new(Allowance {
                 bytes_in: RateLimiter::new(limits.peer_bytes),
                 bytes_out: RateLimiter::new(limits.peer_bytes),
                 messages_in: RateLimiter::new(limits.peer_messages),
             })
         });
-        if connections(account) >= limits.peer_connections {
+        if connections(allowance) >= limits.peer_connections {
             return Err(format!(
                 "{name} is at the relay's limit, --peer-connections {}",
                 limits.peer_connections
             ));
         }
-        Ok(Arc::clone(account))
+        if let Some(limit) = own_limit.filter(|&limit| connections(allowance) >= limit as usize) {
+            return Err(format!(
+                "{name} is at its account's limit of {limit} connections"
+            ));
+        }
+        Ok(Arc::clone(allowance))
     }
 }

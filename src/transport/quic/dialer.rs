@@ -13,14 +13,14 @@ use tokio::time::{sleep, timeout};
 
 use super::ending::Ending;
 use super::endpoint::{self, SETUP_TIME};
-use super::lock;
 use super::nodes::{Nodes, Port};
-use super::rate_limiter::RateLimiter;
 use super::streams::{self, Sender};
 use super::target::Target;
 use crate::keys::KeyError;
 use crate::keys::credential::{Credential, Role};
 use crate::keys::expiry::Expiry;
+use crate::sys::lock;
+use crate::sys::rate_limiter::RateLimiter;
 use crate::transport::mailbox::Mailbox;
 
 const MIN_PAUSE: Duration = Duration::from_millis(100);
@@ -54,6 +54,7 @@ pub(crate) struct Link(Arc<Handle>);
 
 struct Handle {
     target: Target,
+    compresses: bool,
     credential: Arc<Mutex<(ClientConfig, Expiry)>>,
     nodes: Arc<Mutex<Nodes>>,
     /// Its sender goes when the task has finished.
@@ -68,13 +69,14 @@ impl Link {
         target: Target,
         credential: &Credential,
         purpose: Option<Role>,
+        compresses: bool,
     ) -> Result<Self, KeyError> {
         let nodes = Nodes::new(format!("the link to {target} has had no answer yet"));
         let nodes = Arc::new(Mutex::new(nodes));
         let (announce, state) = watch::channel(State::Connecting);
         let (closing, closed) = watch::channel(false);
         let credential = Arc::new(Mutex::new((
-            endpoint::client(credential)?,
+            endpoint::client(credential, compresses)?,
             credential.expiry(),
         )));
         let dialer = Dialer {
@@ -88,6 +90,7 @@ impl Link {
         tokio::spawn(dialer.run());
         Ok(Self(Arc::new(Handle {
             target,
+            compresses,
             credential,
             nodes,
             state,
@@ -97,7 +100,10 @@ impl Link {
 
     /// The next connection presents this credential. The present one goes on.
     pub(crate) fn renew(&self, credential: &Credential) -> Result<(), KeyError> {
-        *lock(&self.0.credential) = (endpoint::client(credential)?, credential.expiry());
+        *lock(&self.0.credential) = (
+            endpoint::client(credential, self.0.compresses)?,
+            credential.expiry(),
+        );
         Ok(())
     }
 

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
-use quinn::{ClientConfig, EndpointConfig, ServerConfig, TransportConfig, VarInt};
+use quinn::crypto::rustls::{HandshakeData, QuicClientConfig, QuicServerConfig};
+use quinn::{ClientConfig, Connection, EndpointConfig, ServerConfig, TransportConfig, VarInt};
 use quinn_proto::HashedConnectionIdGenerator;
 use ring::hmac;
 use rustls::RootCertStore;
@@ -23,6 +23,7 @@ use crate::protocol::record::short_hash;
 /// For the handshake and the greeting together.
 pub(super) const SETUP_TIME: Duration = Duration::from_secs(10);
 const MAX_STREAMS: u32 = 256;
+const COMPRESSED: &str = "+zstd";
 const IDLE_MILLIS: u32 = 10_000;
 /// It also keeps a NAT's mapping, shows the relay our new address, and meets a relay that has restarted.
 const KEEP_ALIVE: Duration = Duration::from_millis(600);
@@ -36,7 +37,7 @@ const MAX_WAITING_BYTES: u64 = 16 << 10;
 
 type Built<T> = Result<T, Box<dyn std::error::Error>>;
 
-pub(super) fn client(credential: &Credential) -> Result<ClientConfig, KeyError> {
+pub(super) fn client(credential: &Credential, compresses: bool) -> Result<ClientConfig, KeyError> {
     let build = || -> Built<_> {
         let mut tls = rustls::ClientConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&TLS13])?
@@ -45,7 +46,7 @@ pub(super) fn client(credential: &Credential) -> Result<ClientConfig, KeyError> 
                 vec![credential.certificate.clone()],
                 credential.key.clone_key(),
             )?;
-        tls.alpn_protocols = protocols();
+        tls.alpn_protocols = protocols(compresses);
         // A resumed session would skip the check of the credential.
         tls.resumption = Resumption::disabled();
         let mut transport = transport(0);
@@ -74,7 +75,7 @@ pub(super) fn server(credential: &Credential) -> Result<ServerConfig, KeyError> 
                 vec![credential.certificate.clone()],
                 credential.key.clone_key(),
             )?;
-        tls.alpn_protocols = protocols();
+        tls.alpn_protocols = protocols(true);
         tls.send_tls13_tickets = 0;
         let mut config = ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls)?));
         config
@@ -106,8 +107,19 @@ fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
-fn protocols() -> Vec<Vec<u8>> {
-    vec![format!("revenge/{PROTOCOL_VERSION}").into_bytes()]
+/// The first that both ends have is used. A relay of the first release has only the last.
+fn protocols(compresses: bool) -> Vec<Vec<u8>> {
+    let suffixes = compresses.then_some(COMPRESSED).into_iter().chain([""]);
+    suffixes
+        .map(|suffix| format!("revenge/{PROTOCOL_VERSION}{suffix}").into_bytes())
+        .collect()
+}
+
+pub(super) fn compresses(connection: &Connection) -> bool {
+    let agreed = connection
+        .handshake_data()
+        .and_then(|data| data.downcast::<HandshakeData>().ok()?.protocol);
+    agreed.is_some_and(|protocol| protocol.ends_with(COMPRESSED.as_bytes()))
 }
 
 fn roots(credential: &Credential) -> Built<RootCertStore> {

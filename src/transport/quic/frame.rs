@@ -10,6 +10,10 @@ pub(super) type NodeId = u32;
 
 pub(super) const EVERY_NODE: NodeId = 0;
 const HEADER_BYTES: usize = 8;
+/// Begins a Zstandard frame, and no message.
+const COMPRESSED: [u8; 4] = zstd::zstd_safe::MAGICNUMBER.to_le_bytes();
+const COMPRESSION_LEVEL: i32 = 6;
+const LEAST_COMPRESSED: usize = 128;
 pub(super) const MAX_FRAME_BYTES: usize = HEADER_BYTES + MAX_MESSAGE_BYTES;
 
 /// It has no field for a sender or a channel, so a peer cannot choose either.
@@ -35,8 +39,20 @@ impl Frame {
         HEADER_BYTES + self.message.as_ref().map_or(0, |message| message.weight())
     }
 
-    pub(super) fn encode(&self) -> Vec<u8> {
-        let body = self.message.as_ref().map(|message| message.encode());
+    pub(super) fn encode(&self, compresses: bool) -> Vec<u8> {
+        let body = self
+            .message
+            .as_ref()
+            .map(|message| message.encode())
+            .map(|plain| {
+                let is_worth_it = compresses && plain.len() >= LEAST_COMPRESSED;
+                let compressed =
+                    is_worth_it.then(|| zstd::bulk::compress(&plain, COMPRESSION_LEVEL).ok());
+                compressed
+                    .flatten()
+                    .filter(|compressed| compressed.len() < plain.len())
+                    .unwrap_or(plain)
+            });
         let (node, replica) = (self.node.to_le_bytes(), self.replica.to_le_bytes());
         [&node, &replica, body.as_deref().unwrap_or_default()].concat()
     }
@@ -49,6 +65,12 @@ impl Frame {
             replica: ReplicaId::from_le_bytes(*replica),
             message: match body {
                 [] => None,
+                body if body.starts_with(&COMPRESSED) => {
+                    let size = zstd::zstd_safe::get_frame_content_size(body).ok()??;
+                    let plain =
+                        zstd::bulk::decompress(body, size.min(MAX_MESSAGE_BYTES as u64) as usize);
+                    Some(Arc::new(Message::decode(&plain.ok()?).ok()?))
+                }
                 body => Some(Arc::new(Message::decode(body).ok()?)),
             },
         })

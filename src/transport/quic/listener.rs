@@ -12,15 +12,18 @@ use socket2::SockRef;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::timeout;
 
-use super::admission::{Account, Admission, Limits};
+use super::admission::{Admission, Allowance, Limits};
 use super::beacon_throttle::{self, Round};
 use super::ending::Ending;
 use super::endpoint::{self, SETUP_TIME};
-use super::rate_limiter::RateLimiter;
-use super::{lock, rules, session};
+use super::{restriction, rules, session};
+use crate::accounts::Accounts;
 use crate::keys::KeyError;
 use crate::keys::credential::{Credential, Holder, Role};
 use crate::keys::expiry::Expiry;
+use crate::keys::watched::Watch;
+use crate::sys::lock;
+use crate::sys::rate_limiter::RateLimiter;
 use crate::transport::dds::DdsTransport;
 
 const MAX_HANDSHAKES: usize = 256;
@@ -43,6 +46,7 @@ struct Shared {
     dds: DdsTransport,
     expiry: Mutex<Expiry>,
     admission: Admission,
+    accounts: Option<Watch<Accounts>>,
     rounds: watch::Sender<Round>,
     warnings: RateLimiter,
 }
@@ -52,6 +56,7 @@ impl Listener {
         address: SocketAddr,
         credential: &Credential,
         limits: Limits,
+        accounts: Option<Watch<Accounts>>,
         dds: DdsTransport,
     ) -> Result<Self, String> {
         let config = endpoint::server(credential).map_err(|error| error.to_string())?;
@@ -74,6 +79,7 @@ impl Listener {
             dds,
             expiry: Mutex::new(credential.expiry()),
             admission: Admission::new(limits),
+            accounts,
             rounds: watch::Sender::default(),
             warnings: RateLimiter::new(WARNINGS_PER_SECOND),
         });
@@ -90,6 +96,11 @@ impl Listener {
 
     pub(crate) fn expiry(&self) -> Expiry {
         lock(&self.shared.expiry).clone()
+    }
+
+    /// Why the accounts file is not in force, if it is not.
+    pub(crate) fn trouble(&self) -> Option<String> {
+        self.shared.accounts.as_ref()?.borrow().trouble.clone()
     }
 
     /// Runs until it is dropped.
@@ -134,20 +145,27 @@ impl Shared {
         let late = || Err(Ending::Lost("the handshake did not finish".to_owned()));
         let set_up = timeout(SETUP_TIME, set_up).await.unwrap_or_else(|_| late());
         drop(handshake);
-        let (connection, (holder, account)) = match set_up {
+        let (connection, (holder, allowance)) = match set_up {
             Ok(admitted) => admitted,
             Err(ending) => return self.report(address, &ending),
         };
         info!("link from {} at {address}: up", holder.name);
         let rounds = self.rounds.subscribe();
-        let ending = session::run(&connection, &holder, &account, &self.dds, rounds).await;
+        let ending = session::run(
+            &connection,
+            (&holder, self.accounts.as_ref()),
+            &allowance,
+            &self.dds,
+            rounds,
+        )
+        .await;
         ending.close(&connection);
         let address = connection.remote_address();
         self.report(format_args!("{} at {address}", holder.name), &ending);
     }
 
     /// The peer names the role that it came for, or none, and is told the number of the domain.
-    async fn greet(&self, connection: &Connection) -> Result<(Holder, Arc<Account>), Ending> {
+    async fn greet(&self, connection: &Connection) -> Result<(Holder, Arc<Allowance>), Ending> {
         let refuse = |why: &str| Ending::Refusing(why.to_owned());
         let holder = holder_of(connection);
         let holder = holder.ok_or_else(|| refuse("the certificate is no credential for a link"))?;
@@ -158,14 +176,23 @@ impl Shared {
         };
         let purpose = greeting.read_to_end(MAX_GREETING_BYTES).await;
         let purpose = purpose.map_err(|_| malformed())?;
+        let account =
+            session::account_of(&holder, self.accounts.as_ref()).map_err(Ending::Refusing)?;
         if !purpose.is_empty() {
-            let role = Role::from_name(&String::from_utf8_lossy(&purpose));
-            rules::require(&holder, role.ok_or_else(malformed)?).map_err(Ending::Refusing)?;
+            let role = Role::from_name(&String::from_utf8_lossy(&purpose)).ok_or_else(malformed)?;
+            rules::require(&holder, role).map_err(Ending::Refusing)?;
+            if let Some(account) = account.as_ref().filter(|_| role == Role::Relay) {
+                restriction::check_relay(account).map_err(Ending::Refusing)?;
+            }
         }
-        let account = self.admission.admit(&holder.name).map_err(Ending::Busy)?;
+        let own_limit = account.map(|account| account.connections);
+        let allowance = self
+            .admission
+            .admit(&holder.name, own_limit)
+            .map_err(Ending::Busy)?;
         let domain = self.dds.domain().to_le_bytes();
         answer.write_all(&domain).await.map_err(|_| malformed())?;
-        Ok((holder, account))
+        Ok((holder, allowance))
     }
 
     fn report(&self, peer: impl std::fmt::Display, ending: &Ending) {

@@ -11,19 +11,14 @@ mod frame;
 mod listener;
 mod nodes;
 mod outbox;
-mod rate_limiter;
+
+mod restriction;
 mod rules;
 mod session;
 mod streams;
 mod target;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub(crate) use self::admission::Limits;
 pub(crate) use self::dialer::Link;
 pub(crate) use self::listener::Listener;
 pub(crate) use self::target::Target;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -7,12 +7,12 @@ use tokio::time::Instant;
 
 use super::dialer::Link;
 use super::frame::{EVERY_NODE, Frame, NodeId};
-use super::lock;
 use super::streams::Sender;
 use crate::protocol::address::{Address, Channel, ReplicaId};
 use crate::protocol::machine::Action;
 use crate::protocol::message::{MAX_MEMBERS, Message};
 use crate::protocol::reach::{LINK_BEACON_PERIOD, LinkState};
+use crate::sys::lock;
 use crate::transport;
 use crate::transport::mailbox::{Mailbox, Packet};
 

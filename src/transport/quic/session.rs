@@ -8,17 +8,20 @@ use quinn::Connection;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use super::admission::Account;
+use super::admission::Allowance;
 use super::beacon_throttle::Round;
 use super::ending::Ending;
 use super::frame::{Frame, NodeId};
 use super::streams::{self, Sender};
-use super::{lock, rules};
+use super::{restriction, rules};
+use crate::accounts::{Account, Accounts};
 use crate::keys::credential::{Holder, Role};
+use crate::keys::watched::Watch;
 use crate::protocol::address::{Address, Channel};
 use crate::protocol::message::Message;
 use crate::protocol::reach::LINK_TIMEOUT;
 use crate::protocol::time::BEACON_PERIOD;
+use crate::sys::lock;
 use crate::transport::dds::{self, DdsTransport};
 use crate::transport::mailbox::{Mailbox, Packet};
 
@@ -36,6 +39,7 @@ struct Node {
 
 struct Session<'a> {
     holder: &'a Holder,
+    accounts: Option<&'a Watch<Accounts>>,
     dds: &'a DdsTransport,
     rounds: watch::Receiver<Round>,
     mailbox: Mailbox,
@@ -45,14 +49,15 @@ struct Session<'a> {
 
 pub(super) async fn run(
     connection: &Connection,
-    holder: &Holder,
-    account: &Account,
+    (holder, accounts): (&Holder, Option<&Watch<Accounts>>),
+    allowance: &Allowance,
     dds: &DdsTransport,
     mut rounds: watch::Receiver<Round>,
 ) -> Ending {
     let (sender, mailbox) = (Sender::default(), Mailbox::new(MAILBOX_BYTES));
     let session = Mutex::new(Session {
         holder,
+        accounts,
         dds,
         rounds: rounds.clone(),
         mailbox: mailbox.clone(),
@@ -61,10 +66,10 @@ pub(super) async fn run(
     });
     let inward = streams::receive(connection, |frame, size| {
         lock(&session).forward(frame).map_err(Ending::Refusing)?;
-        account.bytes_in.spend(size);
-        account.messages_in.spend(1);
-        let pause = account.bytes_in.overdrawn_until();
-        Ok(pause.max(account.messages_in.overdrawn_until()))
+        allowance.bytes_in.spend(size);
+        allowance.messages_in.spend(1);
+        let pause = allowance.bytes_in.overdrawn_until();
+        Ok(pause.max(allowance.messages_in.overdrawn_until()))
     });
     let outward = async {
         loop {
@@ -77,7 +82,16 @@ pub(super) async fn run(
     let each_round = async {
         while SystemTime::now() < holder.expires {
             let round = rounds.borrow_and_update().clone();
-            round.into_iter().for_each(|beacon| sender.push(beacon));
+            let account = match account_of(holder, accounts) {
+                Ok(account) => account,
+                Err(cause) => return Ending::Refusing(cause),
+            };
+            for beacon in round
+                .into_iter()
+                .filter_map(|beacon| shown_to(account.as_deref(), beacon))
+            {
+                sender.push(beacon);
+            }
             lock(&session).drop_idle_nodes();
             if rounds.changed().await.is_err() {
                 return Ending::Closed;
@@ -97,8 +111,32 @@ pub(super) async fn run(
         ending = outward => ending,
         ending = each_round => ending,
         ending = repeating => ending,
-        ending = sender.run(connection, &account.bytes_out) => ending,
+        ending = sender.run(connection, &allowance.bytes_out) => ending,
     }
+}
+
+/// `None` if the listener has no accounts. It is looked up each time, so a change holds at once.
+pub(super) fn account_of(
+    holder: &Holder,
+    accounts: Option<&Watch<Accounts>>,
+) -> Result<Option<Arc<Account>>, String> {
+    let find = |accounts: &Watch<Accounts>| {
+        let account = accounts.borrow().value.in_force(&holder.name).cloned();
+        account.ok_or_else(|| {
+            format!(
+                "{} has no account here, or it has expired or been revoked",
+                holder.name
+            )
+        })
+    };
+    accounts.map(find).transpose()
+}
+
+fn shown_to(account: Option<&Account>, mut frame: Frame) -> Option<Frame> {
+    if let Some(account) = account {
+        frame.message = Some(restriction::outward(account, frame.message?)?);
+    }
+    Some(frame)
 }
 
 impl Session<'_> {
@@ -110,6 +148,10 @@ impl Session<'_> {
             return Ok(());
         };
         let channel = rules::route(self.holder, frame.replica, &message)?;
+        let message = match account_of(self.holder, self.accounts)? {
+            Some(account) => restriction::inward(&account, message)?,
+            None => message,
+        };
         // Each replica that is written to costs a DDS topic, which is never freed.
         let is_heard = |beacon: &Frame| beacon.replica != 0 && beacon.replica == frame.replica;
         if matches!(channel, Channel::Direct(_)) && !self.rounds.borrow().iter().any(is_heard) {
@@ -142,7 +184,11 @@ impl Session<'_> {
             return None;
         };
         let (node, replica) = (*self.by_address.get(&to)?, packet.from.as_replica()?);
-        Some(Frame::new(node, replica, packet.message))
+        let account = account_of(self.holder, self.accounts).ok()?;
+        shown_to(
+            account.as_deref(),
+            Frame::new(node, replica, packet.message),
+        )
     }
 
     fn drop_idle_nodes(&mut self) {

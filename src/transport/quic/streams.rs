@@ -11,9 +11,9 @@ use tokio::time::{Instant, sleep_until};
 
 use super::ending::Ending;
 use super::frame::{Frame, MAX_FRAME_BYTES};
-use super::lock;
 use super::outbox::{Outbox, Ticket};
-use super::rate_limiter::RateLimiter;
+use crate::sys::lock;
+use crate::sys::rate_limiter::RateLimiter;
 
 const MAX_NEWS_WINDOW: usize = 2 << 20;
 /// Above all that an outbox lets cross at once.
@@ -40,6 +40,7 @@ impl Sender {
     /// Sends until it is dropped.
     pub(super) async fn run(&self, connection: &Connection, bytes: &RateLimiter) -> Ending {
         let mut crossing = FuturesUnordered::new();
+        let compresses = super::endpoint::compresses(connection);
         loop {
             // Enough to keep the path full. More would only stand in the way of later gold.
             let window = (connection.stats().path.cwnd as usize * 2).min(MAX_NEWS_WINDOW);
@@ -51,7 +52,7 @@ impl Sender {
                 };
                 bytes.spend(ticket.weight);
                 crossing.push(async move {
-                    send(connection, ticket, &frame).await;
+                    send(connection, ticket, (&frame, compresses)).await;
                     ticket
                 });
             };
@@ -65,10 +66,17 @@ impl Sender {
 }
 
 /// Returns once the other end has the frame. The receiving half notices a lost connection.
-async fn send(connection: &Connection, ticket: Ticket, frame: &Frame) -> Option<()> {
+async fn send(
+    connection: &Connection,
+    ticket: Ticket,
+    (frame, compresses): (&Frame, bool),
+) -> Option<()> {
     let mut stream = connection.open_uni().await.ok()?;
     stream.set_priority((!ticket.is_news()).into()).ok()?;
-    stream.write_chunk(frame.encode().into()).await.ok()?;
+    stream
+        .write_chunk(frame.encode(compresses).into())
+        .await
+        .ok()?;
     stream.finish().ok()?;
     stream.stopped().await.ok().map(drop)
 }
@@ -119,5 +127,6 @@ async fn read(mut stream: RecvStream, unfinished: &AtomicUsize) -> Result<(Frame
     }
     unfinished.fetch_sub(bytes.len(), Ordering::Relaxed);
     let frame = Frame::decode(&bytes).ok_or_else(|| refuse("a message is malformed"))?;
-    Ok((frame, bytes.len()))
+    let size = bytes.len().max(frame.weight());
+    Ok((frame, size))
 }

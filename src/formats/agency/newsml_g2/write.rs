@@ -7,9 +7,9 @@ use super::{Packages, exact};
 use crate::formats::agency::xml::Parts;
 use crate::formats::agency::{Envelope, Settings};
 use crate::formats::uri::to_href;
+use crate::formats::xml_writer::{Xml, is_kept};
 use crate::item::time::format_time;
 use crate::item::{Item, Priority, Status};
-use crate::sys::terminal::is_control;
 
 pub(in crate::formats) const LINE_START: &str = r#"<?xml version="1.0" encoding="UTF-8"?><newsItem xmlns="http://iptc.org/std/nar/2006-10-01/" xmlns:revenge="urn:revenge:newsml:1""#;
 pub(in crate::formats) const LINE_END: &str = "</newsItem>";
@@ -40,9 +40,6 @@ fn lost_fields(document: &str, item: &Item) -> io::Result<String> {
     let story = super::read(&element, &envelope, &packages, Settings::default());
     exact::difference(item, story.map_err(io::Error::other)?.item, &element)
 }
-
-#[derive(Default)]
-struct Xml(String);
 
 impl Xml {
     /// All up to the end tag of `itemMeta`.
@@ -165,53 +162,6 @@ impl Xml {
     fn optional(&mut self, name: &str, text: &Option<String>) {
         text.iter().for_each(|text| self.element(name, &[], text));
     }
-
-    fn element(&mut self, name: &str, attributes: &[(&str, Option<&str>)], text: &str) {
-        self.0.extend(["<", name]);
-        self.attributes(attributes);
-        self.0.push('>');
-        // The schema allows line ends and tabs only in these.
-        let is_block = ["inlineData", "edNote", "description"].contains(&name);
-        self.escape(text, is_block);
-        self.0.extend(["</", name, ">"]);
-    }
-
-    fn empty(&mut self, name: &str, attributes: &[(&str, Option<&str>)]) {
-        self.0.extend(["<", name]);
-        self.attributes(attributes);
-        self.0.push_str("/>");
-    }
-
-    fn attributes(&mut self, attributes: &[(&str, Option<&str>)]) {
-        for (name, value) in attributes {
-            if let Some(value) = value {
-                self.0.extend([" ", name, "=\""]);
-                self.escape(value, false);
-                self.0.push('"');
-            }
-        }
-    }
-
-    fn escape(&mut self, text: &str, is_block: bool) {
-        for character in text.chars().filter(|&character| is_kept(character)) {
-            match character {
-                '&' => self.0.push_str("&amp;"),
-                '<' => self.0.push_str("&lt;"),
-                '>' => self.0.push_str("&gt;"),
-                '"' if !is_block => self.0.push_str("&#34;"),
-                '\n' | '\t' if !is_block => self.0.push(' '),
-                '\n' => self.0.push_str("&#10;"),
-                '\t' => self.0.push_str("&#9;"),
-                _ => self.0.push(character),
-            }
-        }
-    }
-}
-
-/// XML cannot hold most controls, and a terminal must not get the rest.
-fn is_kept(character: char) -> bool {
-    matches!(character, '\n' | '\t')
-        || !(is_control(character) || matches!(character, '\u{fffe}' | '\u{ffff}'))
 }
 
 /// Validators want a port in digits, which the URL parser does not ask of every scheme.

@@ -124,6 +124,10 @@ impl<'a> Splitter<'a> {
                             guid,
                             when,
                             comment,
+                            status: match element.value("revenge:status").as_deref() {
+                                Some("withheld") => crate::item::Status::Withheld,
+                                _ => crate::item::Status::Canceled,
+                            },
                         }));
                     }
                 }

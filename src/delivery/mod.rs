@@ -1,0 +1,206 @@
+//! Hands news to a script, a folder, a webhook or another wire: in order, and at least once.
+//! `docs/deliveries.md` describes it.
+
+pub(crate) mod folder;
+pub(crate) mod script;
+pub(crate) mod webhook;
+pub(crate) mod wire;
+
+use std::collections::VecDeque;
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use log::{error, info, warn};
+
+use self::folder::Folder;
+use self::script::Script;
+use self::webhook::Webhook;
+use self::wire::Wire;
+use crate::accounts::notes::without_notes;
+use crate::accounts::sight::withdrawal_of;
+use crate::formats::json;
+use crate::formats::output::Format;
+use crate::item::Item;
+use crate::protocol::sink::event::{Event, Notice, Origin};
+use crate::sys::private_file;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+pub(crate) enum Target {
+    Script(Script),
+    Folder(Folder),
+    Webhook(Webhook),
+    Wire(Wire),
+}
+
+/// Why an item did not arrive.
+#[derive(Debug, PartialEq)]
+enum Problem {
+    /// It is tried again, and not sooner than the target asks.
+    Passing(String, Duration),
+    /// The target will never take this item.
+    Refused(String),
+    /// It will take none.
+    Fatal(String),
+}
+
+impl Problem {
+    fn passing(cause: impl ToString) -> Self {
+        Self::Passing(cause.to_string(), Duration::ZERO)
+    }
+}
+
+struct Queued {
+    item: Item,
+    origin: Origin,
+    /// It withholds a story whose later version is not for this target.
+    is_stand_in: bool,
+}
+
+pub(crate) struct Delivery {
+    target: Target,
+    format: Format,
+    keeps_notes: bool,
+    queue: VecDeque<Queued>,
+    failures: u32,
+    pub(crate) refused_file: PathBuf,
+    pub(crate) refused: u64,
+}
+
+impl Delivery {
+    pub(crate) fn new(
+        target: Target,
+        format: Format,
+        keeps_notes: bool,
+        refused_file: PathBuf,
+    ) -> Self {
+        Self {
+            target,
+            format,
+            keeps_notes,
+            queue: VecDeque::new(),
+            failures: 0,
+            refused_file,
+            refused: 0,
+        }
+    }
+
+    pub(crate) fn has_room(&self) -> bool {
+        match self.target {
+            Target::Wire(_) => {
+                self.queue.len() < wire::WINDOW
+                    && self
+                        .queue
+                        .iter()
+                        .map(|queued| queued.origin.entry.size as usize)
+                        .sum::<usize>()
+                        < wire::WINDOW_BYTES
+            }
+            _ => self.queue.is_empty(),
+        }
+    }
+
+    /// A target hears no notices, so it learns from a hold that what it has is out of date.
+    pub(crate) fn push(&mut self, event: Event, origin: Origin) {
+        let (item, is_stand_in) = match event {
+            Event::Item(item) if self.keeps_notes => (item, false),
+            Event::Item(item) => (without_notes(&item).unwrap_or(item), false),
+            Event::Notice(Notice::Changed { id, version }) => (withdrawal_of(&id, version), true),
+            Event::Notice(_) => return,
+        };
+        self.queue.push_back(Queued {
+            item,
+            origin,
+            is_stand_in,
+        });
+    }
+
+    /// Tries to deliver all that is queued. If some is left, it says how long to wait first.
+    pub(crate) async fn attempt(&mut self) -> Result<Option<Duration>, String> {
+        let Some(Queued { item, .. }) = self.queue.front() else {
+            return Ok(None);
+        };
+        let text = || {
+            let mut text = Vec::new();
+            self.format
+                .write(&mut text, item)
+                .map(|()| text)
+                .map_err(|error| error.to_string())
+        };
+        let outcomes = match &self.target {
+            Target::Script(script) => vec![script.run(&text()?).await],
+            Target::Folder(folder) => vec![folder.write(item, self.format, &text()?)],
+            Target::Webhook(webhook) => vec![webhook.call(self.format, text()?).await],
+            Target::Wire(wire) => wire.publish(&self.queue).await,
+        };
+        for outcome in outcomes {
+            let Some(Queued { item, .. }) = self.queue.front() else {
+                break;
+            };
+            let subject = format!("version {} of {:?}", item.version, item.id);
+            match outcome {
+                Ok(()) if self.failures > 0 => {
+                    info!("{subject} was delivered at attempt {}", self.failures + 1)
+                }
+                Ok(()) => {}
+                Err(Problem::Refused(cause)) => {
+                    let file = self.refused_file.display();
+                    self.keep(item).map_err(|error| {
+                        format!(
+                            "{subject} was refused ({cause}), and cannot be kept in {file}: {error}"
+                        )
+                    })?;
+                    error!("{subject} was refused for good, and is kept in {file}: {cause}");
+                    self.refused += 1;
+                }
+                Err(Problem::Passing(cause, asked)) => {
+                    let pause = self.next_pause().max(asked);
+                    warn!(
+                        "{subject} was not delivered: {cause}; trying again in {}",
+                        humantime::format_duration(pause)
+                    );
+                    return Ok(Some(pause));
+                }
+                Err(Problem::Fatal(cause)) => {
+                    return Err(format!("{subject} was not delivered: {cause}"));
+                }
+            }
+            self.queue.pop_front();
+            self.failures = 0;
+        }
+        Ok(None)
+    }
+
+    /// Chance keeps many senders from all coming back at once.
+    fn next_pause(&mut self) -> Duration {
+        let most = FIRST_PAUSE
+            .saturating_mul(2_u32.saturating_pow(self.failures))
+            .min(LONGEST_PAUSE)
+            .as_millis() as u64;
+        self.failures = self.failures.saturating_add(1);
+        Duration::from_millis(fastrand::u64(most * 3 / 4..=most))
+    }
+
+    /// As a line that `revenge pub` reads.
+    fn keep(&self, item: &Item) -> io::Result<()> {
+        let mut line = Vec::new();
+        json::write_item(&mut line, item)?;
+        let path = std::path::absolute(&self.refused_file)?;
+        private_file::create_folder(path.parent().unwrap_or(&path))?;
+        let mut file = private_file::open(&path)?;
+        file.lock()?;
+        let length = file.seek(SeekFrom::End(0))?;
+        file.write_all(&line)
+            .and_then(|()| file.sync_all())
+            .inspect_err(|_| drop(file.set_len(length)))?;
+        private_file::sync_parent(&path)
+    }
+
+    pub(crate) async fn close(self) {
+        if let Target::Wire(wire) = self.target {
+            wire.close().await;
+        }
+    }
+}

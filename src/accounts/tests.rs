@@ -24,7 +24,8 @@ fn reader(topics: &[&str]) -> Account {
 fn what_a_reader_of_sport_sees() {
     use Sight::{Hidden, Whole, Withdrawal};
     use Status::{Canceled, Usable};
-    let cases: [(Status, u32, &[&str], &[&str], bool, Sight); 11] = [
+    type Case<'a> = (Status, u32, &'a [&'a str], &'a [&'a str], bool, Sight);
+    let cases: [Case<'_>; 11] = [
         (Usable, 1, &["Sport/Tennis", "money"], &[], false, Whole),
         (Usable, 1, &["sports"], &[], false, Hidden),
         (Usable, 1, &[], &[], false, Hidden),

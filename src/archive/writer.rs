@@ -167,7 +167,7 @@ impl Writer {
         Ok(())
     }
 
-    fn commit(&mut self) -> Result<()> {
+    pub(super) fn commit(&mut self) -> Result<()> {
         (self.committed_at, self.uncommitted_bytes) = (Instant::now(), 0);
         self.index.commit()
     }

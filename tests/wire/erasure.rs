@@ -1,34 +1,36 @@
 //! Killed text, and what retention removes, leaves every file.
 
 use std::collections::BTreeSet;
-use std::fs;
+
 use std::path::Path;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Process, eventually, revenge};
+use crate::support::{Cluster, Process, eventually, noise, revenge, texts_in};
 
-/// Every 16 bytes name the story, so that a fragment shows too.
+/// The story is named all through, so that a fragment shows too. Only odd ones compress.
 fn text(story: usize, bytes: usize) -> String {
-    format!("<secret {story:07}>").repeat(bytes.div_ceil(16))
+    let mut text = String::new();
+    while text.len() < bytes {
+        text += &format!("<secret {story:07}>");
+        if story.is_multiple_of(2) {
+            text += &noise(
+                (story << 20 | text.len()) as u64,
+                bytes.saturating_sub(text.len()).min(200),
+            );
+        }
+    }
+    text
 }
 
 /// The stories of which any file in the folder holds some text.
 fn stories_in(folder: &Path) -> BTreeSet<usize> {
-    let files = fs::read_dir(folder)
-        .unwrap()
-        .filter_map(|file| fs::read(file.unwrap().path()).ok());
-    let mut stories = BTreeSet::new();
-    for bytes in files {
-        let text = String::from_utf8_lossy(&bytes);
-        stories.extend(
-            text.split("<secret ")
-                .skip(1)
-                .filter_map(|rest| rest.get(..7)?.parse::<usize>().ok()),
-        );
-    }
-    stories
+    texts_in(folder)
+        .split("<secret ")
+        .skip(1)
+        .filter_map(|rest| rest.get(..8)?.strip_suffix('>')?.parse().ok())
+        .collect()
 }
 
 #[track_caller]

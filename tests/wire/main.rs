@@ -7,6 +7,7 @@ mod cases;
 mod cli;
 mod compose;
 mod cursors;
+mod deliveries;
 mod demo;
 mod drop_folder;
 mod editing;

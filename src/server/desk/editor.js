@@ -168,9 +168,9 @@ form.onsubmit = async (event) => {
     byId("publish").disabled = false;
   }
 };
-byId("discard").onclick = () => {
+byId("discard").onclick = async () => {
   const isChanged = JSON.stringify(typed()) !== JSON.stringify(draft.opened);
-  if (isChanged && !confirm("Discard this draft?")) return;
+  if (isChanged && !(await ask("Discard", "this draft", typed().headline, "What you have typed is lost."))) return;
   show(null);
   say("", "");
 };
@@ -185,29 +185,37 @@ async function change({ id, latest }, item, version, done) {
   }
 }
 
+function ask(verb, what, headline, consequence, takesReason = false) {
+  setText("confirm-title", `${verb} ${what}?`);
+  setText("confirm-story", headline);
+  setText("confirm-text", consequence);
+  setText("confirm-yes", verb);
+  byId("reason").value = "";
+  byId("reason").parentElement.hidden = !takesReason;
+  byId("confirm").returnValue = "";
+  byId("confirm").showModal();
+  return new Promise((resolve) => {
+    byId("confirm").onclose = () => {
+      setText("confirm-story", "");
+      resolve(byId("confirm").returnValue === "yes");
+    };
+  });
+}
+
 /** A release from a hold keeps the embargo. */
-export function release(story) {
+export async function release(story) {
   const isHeld = story.latest.status === "withheld";
-  if (!isHeld && !confirm("Send this story to every customer now, before its embargo ends?")) return;
+  if (!isHeld && !(await ask("Release", "this story", story.text.headline, "Every customer gets it now, before its embargo ends."))) return;
   change(story, { ...asItem(story.text), ...(isHeld ? {} : { embargoed: "none" }) }, story.latest.version, "Released.");
 }
 
 /** It holds or kills whatever version is the latest by then: a withdrawal must not lose a race. */
-export function withdraw(story, status) {
-  const isKill = status === "canceled";
-  setText("confirm-title", isKill ? "Kill this story?" : "Hold this story?");
-  setText("confirm-story", story.text?.headline ?? story.id);
-  setText("confirm-text", isKill
-    ? "Every customer is told to remove it, and its text is erased. That cannot be undone."
-    : "Customers are told not to use it until you release it.");
-  setText("confirm-yes", isKill ? "Kill" : "Hold");
-  byId("reason").value = "";
-  byId("confirm").returnValue = "";
-  byId("confirm").onclose = () => {
-    if (byId("confirm").returnValue !== "yes") return;
-    change(story, { id: story.id, status, headline: byId("reason").value, force: true }, null, isKill ? "Killed." : "Held.");
-  };
-  byId("confirm").showModal();
+export async function withdraw(story, status) {
+  const [verb, consequence, done] = status === "canceled"
+    ? ["Kill", "Every customer is told to remove it, and its text is erased. That cannot be undone.", "Killed."]
+    : ["Hold", "Customers are told not to use it until you release it.", "Held."];
+  if (!(await ask(verb, "this story", story.text?.headline ?? story.id, consequence, true))) return;
+  change(story, { id: story.id, status, headline: byId("reason").value, force: true }, null, done);
 }
 
 byId("reason").onkeydown = (event) => {

@@ -10,7 +10,7 @@ use super::{
     assert_served, assert_served_alone, await_caught_up, body, id, may_mount, publish, store,
     works, wrapped,
 };
-use crate::support::{Cluster, Process, Traffic, skip};
+use crate::support::{Cluster, Process, Traffic, noise, skip};
 
 /// Offers an item, which must get no ack.
 #[track_caller]
@@ -74,8 +74,7 @@ fn a_disk_that_news_has_filled_heals_each_time_that_the_news_ages_out() {
     let seen_from_here = format!("/proc/{}/root{data}", replica.id());
 
     // More than the disk holds, so the last are acked only after the first have gone.
-    let item =
-        |number| json!({"id": id(number), "headline": "Long", "body": body(number).repeat(200)});
+    let item = |number| json!({"id": id(number), "headline": "Long", "body": noise(number as u64, 200_000)});
     let input: String = (0..65)
         .map(|number| format!("{}\n", item(number)))
         .collect();

@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Process, revenge, skip};
+use crate::support::{Cluster, Process, noise, revenge, skip};
 
 fn setting(name: &str) -> Option<String> {
     std::env::var(format!("REVENGE_CAMPAIGN_{name}")).ok()
@@ -93,7 +93,7 @@ fn id(number: usize) -> String {
 }
 
 fn body(number: usize) -> String {
-    format!("[{number:8}]").repeat(100)
+    noise(number as u64, 1000)
 }
 
 /// A new sink gets these items first, each whole and in order.

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::Web;
@@ -124,11 +125,41 @@ impl Browser {
         });
     }
 
+    /// Saves a picture in the folder `REVENGE_SCREENSHOTS`, if that is set.
+    pub fn photograph(&self, name: &str) {
+        if let Some(folder) = std::env::var_os("REVENGE_SCREENSHOTS") {
+            let picture = self.devtools("Page.captureScreenshot", &json!({}));
+            let picture = BASE64_STANDARD
+                .decode(picture["data"].as_str().unwrap())
+                .unwrap();
+            std::fs::write(
+                std::path::Path::new(&folder).join(format!("{name}.png")),
+                picture,
+            )
+            .unwrap();
+        }
+    }
+
+    pub fn set_dark(&self) {
+        self.devtools(
+            "Emulation.setEmulatedMedia",
+            &json!({"features": [{"name": "prefers-color-scheme", "value": "dark"}]}),
+        );
+    }
+
+    fn devtools(&self, command: &str, parameters: &Value) -> Value {
+        order(
+            &self.session,
+            "/goog/cdp/execute",
+            json!({"cmd": command, "params": parameters}),
+        )
+        .unwrap()
+    }
+
     pub fn set_width(&self, width: u32) {
         let metrics =
             json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false});
-        let command = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": metrics});
-        order(&self.session, "/goog/cdp/execute", command).unwrap();
+        self.devtools("Emulation.setDeviceMetricsOverride", &metrics);
     }
 }
 

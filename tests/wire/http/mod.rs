@@ -4,6 +4,7 @@ mod api;
 mod browser;
 mod contract;
 mod dashboard;
+mod gateway;
 mod limits;
 mod reconnecting;
 mod stories;
@@ -56,6 +57,7 @@ impl Read for Response {
 }
 
 /// A server on loopback.
+#[derive(Clone)]
 pub struct Web(String);
 
 impl Web {
@@ -122,8 +124,12 @@ impl Web {
 
     /// Returns once the stream is listening.
     fn stream(&self, query: &str, last_id: &str) -> Events {
+        self.stream_with(query, &[("Last-Event-ID", last_id)])
+    }
+
+    fn stream_with(&self, query: &str, headers: Headers) -> Events {
         let path = format!("/api/news?{query}");
-        let response = self.send("GET", &path, &[("Last-Event-ID", last_id)], "");
+        let response = self.send("GET", &path, headers, "");
         assert_eq!(response.headers()["content-type"], "text/event-stream");
         let lines = BufReader::new(response).lines();
         let mut events = Events {
@@ -143,13 +149,24 @@ struct Events {
 impl Events {
     /// The type of the next event, which is empty for an item, and its data.
     fn read(&mut self) -> (String, Value) {
-        let (mut event, mut data) = (String::new(), Value::Null);
+        self.try_read().unwrap()
+    }
+
+    /// `None` once the stream has ended. The id is that of the last whole event.
+    fn try_read(&mut self) -> Option<(String, Value)> {
+        let (mut event, mut data, mut id) = (String::new(), None, None);
         loop {
-            match self.lines.next().unwrap().unwrap().split_once(": ") {
+            let line = self.lines.next()?.ok()?;
+            match line.split_once(": ") {
                 Some(("event", value)) => event = value.to_owned(),
-                Some(("data", value)) => data = serde_json::from_str(value).unwrap(),
-                Some(("id", value)) => self.id = value.to_owned(),
-                None if !data.is_null() => return (event, data),
+                Some(("data", value)) => data = Some(value.to_owned()),
+                Some(("id", value)) => id = Some(value.to_owned()),
+                None if line.is_empty()
+                    && let Some(data) = &data =>
+                {
+                    self.id = id.unwrap_or(self.id.clone());
+                    return Some((event, serde_json::from_str(data).unwrap()));
+                }
                 _ => {}
             }
         }

@@ -17,10 +17,10 @@ use tempfile::TempDir;
 use crate::support::{Domain, Process, eventually, revenge};
 
 /// An authority.
-struct Keys(TempDir);
+pub struct Keys(TempDir);
 
 impl Keys {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let keys = Self(TempDir::new().unwrap());
         Process::spawn(revenge(&["keys", "init", keys.folder()])).exits(0);
         keys
@@ -31,7 +31,7 @@ impl Keys {
     }
 
     /// Returns the credential's file.
-    fn issue(&self, name: &str, flags: &[&str]) -> String {
+    pub fn issue(&self, name: &str, flags: &[&str]) -> String {
         let arguments = [&["keys", "link", self.folder(), name], flags].concat();
         Process::spawn(revenge(&arguments))
             .exits(0)
@@ -40,23 +40,23 @@ impl Keys {
     }
 
     /// A credential that is named after its role.
-    fn role(&self, role: &str) -> String {
+    pub fn role(&self, role: &str) -> String {
         self.issue(role, &["--role", role])
     }
 
-    fn host(&self, host: &str) -> String {
+    pub fn host(&self, host: &str) -> String {
         self.issue(host, &["--role", "relay", "--host", host])
     }
 }
 
 /// A relay that listens.
-struct Gateway {
-    relay: Process,
-    address: SocketAddr,
+pub struct Gateway {
+    pub relay: Process,
+    pub address: SocketAddr,
 }
 
 impl Gateway {
-    fn start(domain: &Domain, credential: &str, flags: &[&str]) -> Self {
+    pub fn start(domain: &Domain, credential: &str, flags: &[&str]) -> Self {
         Self::at("127.0.0.1:0", domain, credential, flags)
     }
 
@@ -74,7 +74,7 @@ impl Gateway {
 }
 
 /// A command that connects to this address first.
-fn linked(address: SocketAddr, credential: &str, arguments: &[&str]) -> Process {
+pub fn linked(address: SocketAddr, credential: &str, arguments: &[&str]) -> Process {
     let mut command = revenge(&[arguments[0], "--connect", &address.to_string()]);
     command.args(["--credential", credential]);
     command.args(&arguments[1..]);
@@ -82,7 +82,7 @@ fn linked(address: SocketAddr, credential: &str, arguments: &[&str]) -> Process 
 }
 
 /// `sub --json` on a link, once it is listening.
-fn linked_sink(address: SocketAddr, credential: &str, flags: &[&str]) -> Process {
+pub fn linked_sink(address: SocketAddr, credential: &str, flags: &[&str]) -> Process {
     let sink = linked(address, credential, &[&["sub", "--json"], flags].concat());
     sink.await_told("listening");
     sink

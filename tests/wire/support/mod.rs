@@ -7,6 +7,7 @@ mod process;
 mod site;
 #[path = "../../../src/testing/skip.rs"]
 mod skip;
+mod stored;
 mod traffic;
 
 use std::fmt::Debug;
@@ -18,6 +19,7 @@ pub use cluster::{Cluster, Domain};
 pub use process::{Process, revenge};
 pub use site::{Site, response};
 pub use skip::skip;
+pub use stored::{noise, texts_in};
 pub use traffic::Traffic;
 
 /// Only a failing test waits this long.
@@ -36,6 +38,16 @@ pub fn eventually<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, 
             Err(_) => std::thread::sleep(Duration::from_millis(10)),
         }
     }
+}
+
+/// Waits until `probe` gives this value.
+#[track_caller]
+pub fn await_value<T: Debug + PartialEq<W>, W: Debug>(wanted: W, mut probe: impl FnMut() -> T) {
+    eventually(&format!("{wanted:?}"), || {
+        Some(probe())
+            .filter(|value| *value != wanted)
+            .map_or(Ok(()), Err)
+    });
 }
 
 /// Keeps apart the tests that each need most of two cores. Hold it for as long as the test runs.

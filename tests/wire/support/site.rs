@@ -13,7 +13,7 @@ pub struct Site {
 }
 
 impl Site {
-    /// `answer` gets the target of a request and its whole head, and gives a [`response`].
+    /// `answer` gets the target of a request and its whole head, with any body after an empty line, and gives a [`response`].
     pub fn start(answer: impl Fn(&str, &str) -> Vec<u8> + Send + Sync + 'static) -> Self {
         Self::behind(Some, answer)
     }
@@ -31,8 +31,16 @@ impl Site {
         let requests = site.requests.clone();
         let converse = Arc::new(move |stream| {
             let mut stream = accept(stream)?;
-            let lines = BufReader::new(&mut stream).lines().map_while(Result::ok);
-            let head = Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n");
+            let mut reader = BufReader::new(&mut stream);
+            let lines = reader.by_ref().lines().map_while(Result::ok);
+            let mut head = Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n");
+            if let Some(length) = head
+                .lines()
+                .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())
+            {
+                head += "\n\n";
+                reader.take(length).read_to_string(&mut head).ok()?;
+            }
             let target = head.split(' ').nth(1)?;
             requests.lock().unwrap().push(head.clone());
             stream.write_all(&answer(target, &head)).ok()

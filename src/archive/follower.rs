@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use log::{error, info, warn};
+use log::warn;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -76,11 +76,7 @@ impl Follower {
                         archive.folder.display()
                     )
                 });
-                match (&condition.trouble, &trouble) {
-                    (None, Some(trouble)) => error!("{trouble}; it keeps trying"),
-                    (Some(_), None) => info!("the archive can be written again"),
-                    _ => {}
-                }
+
                 (condition.trouble, condition.behind) = (trouble, sink.behind());
                 condition.is_ready |= has_read_all || started.elapsed() >= START_TIME;
                 condition.wire_length =

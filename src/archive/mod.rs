@@ -8,6 +8,7 @@ mod database;
 pub(crate) mod deliveries;
 mod follower;
 mod index;
+mod range;
 pub(crate) mod reading;
 mod schema;
 #[cfg(test)]

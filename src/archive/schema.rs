@@ -1,10 +1,8 @@
 //! What the index holds of a story, and how a query asks for it.
 
-use std::ops::Bound;
-
 use tantivy::query::{
     AllQuery, BooleanQuery, BoostQuery, ConstScoreQuery, EmptyQuery, Occur, PhraseQuery,
-    Query as IndexQuery, RangeQuery, TermQuery,
+    Query as IndexQuery, TermQuery,
 };
 use tantivy::schema::{
     self, FAST, IndexRecordOption, NumericOptions, Schema, TextFieldIndexing, TextOptions,
@@ -13,6 +11,7 @@ use tantivy::tokenizer::{Token, TokenStream, Tokenizer};
 use tantivy::{TantivyDocument, Term};
 
 use super::database::Current;
+use super::range::InRange;
 use crate::item::Status;
 use crate::protocol::time::WallTime;
 use crate::query::Query;
@@ -23,6 +22,7 @@ pub(super) const TOKENIZER: &str = "words";
 pub(super) const SEQ: &str = "seq";
 /// The time of publishing, with the low bits of `seq` to order those of one millisecond.
 pub(super) const ORDER: &str = "order";
+const EXPIRES: &str = "expires";
 const TIE_BITS: u32 = 15;
 const TIME_OFFSET: i64 = 1 << 46;
 
@@ -72,7 +72,7 @@ impl Fields {
             keys: schema.add_u64_field("keys", NumericOptions::default().set_indexed()),
             seq: schema.add_u64_field(SEQ, FAST),
             order: schema.add_u64_field(ORDER, FAST),
-            expires: schema.add_u64_field("expires", FAST),
+            expires: schema.add_u64_field(EXPIRES, FAST),
             schema: schema.build(),
         }
     }
@@ -134,7 +134,7 @@ impl Fields {
     }
 
     pub(super) fn through(&self, seq: i64) -> Box<dyn IndexQuery> {
-        range(self.seq, 0, seq.cast_unsigned() + 1)
+        Box::new(InRange(SEQ, 0..seq.cast_unsigned() + 1))
     }
 
     /// Leaves out what had expired by this time, if there is one.
@@ -142,7 +142,7 @@ impl Fields {
         let Some(now) = now else {
             return self.translate(query);
         };
-        let expired = range(self.expires, 0, time_order(now.0 + 1));
+        let expired = Box::new(InRange(EXPIRES, 0..time_order(now.0 + 1)));
         Box::new(BooleanQuery::new(vec![
             (Occur::Must, self.translate(query)),
             (Occur::MustNot, expired),
@@ -164,9 +164,10 @@ impl Fields {
                 );
                 Box::new(ConstScoreQuery::new(Box::new(term), 0.0))
             }
-            Query::Published(period) => {
-                range(self.order, time_order(period.start), time_order(period.end))
-            }
+            Query::Published(period) => Box::new(InRange(
+                ORDER,
+                time_order(period.start)..time_order(period.end),
+            )),
             Query::Not(_) => self.all_of(std::slice::from_ref(query)),
             Query::All(parts) => self.all_of(parts),
             Query::Any(parts) => Box::new(BooleanQuery::union(
@@ -221,17 +222,6 @@ fn time_order(milliseconds: i64) -> u64 {
         .clamp(0, (u64::MAX >> TIE_BITS).cast_signed())
         .cast_unsigned()
         << TIE_BITS
-}
-
-fn range(field: schema::Field, start: u64, end: u64) -> Box<dyn IndexQuery> {
-    let term = |value| Term::from_field_u64(field, value);
-    match start < end {
-        true => Box::new(RangeQuery::new(
-            Bound::Included(term(start)),
-            Bound::Excluded(term(end)),
-        )),
-        false => Box::new(EmptyQuery),
-    }
 }
 
 /// Gives the index the same words that a live subscription matches.

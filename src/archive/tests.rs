@@ -184,7 +184,9 @@ fn random_query(rng: &mut Rng, depth: u32) -> String {
 #[test]
 fn the_index_and_a_live_subscription_agree() {
     let mut telling = 0;
-    for seed in 0..4 {
+    let seeds = std::env::var("REVENGE_SEEDS").unwrap_or("0..4".to_owned());
+    let (first, end) = seeds.split_once("..").unwrap();
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
         let (folder, rng, mut latest) = (
             TempDir::new().unwrap(),
             &mut Rng::with_seed(seed),

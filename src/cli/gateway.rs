@@ -138,7 +138,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
         .map(Customers::start);
     let mut server = http::bind(
         arguments.http,
-        Guard::of_gateway(customers, arguments.origin.clone()),
+        Guard::of_gateway(customers.clone(), arguments.origin.clone()),
     )?;
     let files = arguments
         .tls_cert
@@ -148,11 +148,8 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
         .map(|(certificate, key)| Tls::watch(certificate, key))
         .transpose()
         .map_err(Failure::Failed)?;
-    let scheme = if server.tls.is_some() {
-        "https"
-    } else {
-        "http"
-    };
+    let tls = server.tls.clone();
+    let scheme = if tls.is_some() { "https" } else { "http" };
     let (gateway, follower) = arguments.open().await?;
     let sites = vec![arguments.common.site(None).await?];
     super::reload::on_hangup(&sites, None)?;
@@ -166,7 +163,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
     info!("search and edit the news at {scheme}://{address}/desk");
     let outcome = tokio::select! {
         Err(cause) = follower.run(client.clone()) => Err(Failure::Failed(format!("the archive has stopped: {cause}"))),
-        never = expiries::report(&sites, None) => match never {},
+        never = expiries::report("gateway", &sites, None, || gateway.troubles(customers.as_deref(), tls.as_deref())) => match never {},
         never = systemd::report_alive() => match never {},
         () = stop.asked() => { info!("stopping; {STOPPED}"); Ok(()) }
     };

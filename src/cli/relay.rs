@@ -58,7 +58,7 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
         tokio::select! {
             Some(never) = copying => match never {},
             Some(never) = serving => match never {},
-            never = expiries::report(&sites, listener.as_ref()) => match never {},
+            never = expiries::report("relay", &sites, listener.as_ref(), Vec::new) => match never {},
             never = systemd::report_alive() => match never {},
             () = stop.asked() => log::info!("stopping; {STOPPED}"),
         }

@@ -34,7 +34,7 @@ impl Query {
         let texts = document.texts.iter().filter(|(field, text)| {
             matches!(field, Field::Body | Field::Summary) && !text.is_empty()
         });
-        let candidates = texts.map(|(field, text)| (text, self.places(*field, text)));
+        let candidates = texts.map(|(field, text)| (text.trim(), self.places(*field, text.trim())));
         let Some((text, places)) = candidates.min_by_key(|(_, places)| places.is_empty()) else {
             return Vec::new();
         };

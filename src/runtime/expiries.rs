@@ -22,8 +22,13 @@ pub(crate) fn of(sites: &[Site], listener: Option<&Listener>) -> Vec<Expiry> {
     all
 }
 
-/// Logs a relay's troubles, and keeps telling them to the replicas of its domains.
-pub(crate) async fn report(sites: &[Site], listener: Option<&Listener>) -> Infallible {
+/// Logs the troubles of a relay or a gateway, and keeps telling them to the replicas of its domains.
+pub(crate) async fn report(
+    role: &str,
+    sites: &[Site],
+    listener: Option<&Listener>,
+    others: impl Fn() -> Vec<String>,
+) -> Infallible {
     let domains = sites.iter().filter_map(Site::dds);
     let ports = Vec::from_iter(domains.map(|dds| dds.port(Mailbox::new(0))));
     let mut told = Vec::new();
@@ -32,13 +37,14 @@ pub(crate) async fn report(sites: &[Site], listener: Option<&Listener>) -> Infal
             of(sites, listener)
                 .iter()
                 .filter_map(Expiry::trouble)
-                .chain(listener.and_then(Listener::trouble)),
+                .chain(listener.and_then(Listener::trouble))
+                .chain(others()),
         );
         for trouble in &troubles {
             if !told.contains(trouble) {
                 warn!("{trouble}");
             }
-            let mut text = format!("at a relay, {trouble}");
+            let mut text = format!("at a {role}, {trouble}");
             text.truncate(text.floor_char_boundary(MAX_LABEL_BYTES));
             let message = Arc::new(Message::Trouble(text));
             for port in &ports {

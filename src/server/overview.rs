@@ -80,9 +80,11 @@ impl Overview {
         if let Role::Relay(Some(listener)) = &self.role {
             troubles.extend(listener.trouble());
         }
-        troubles.extend(self.customers.as_deref().and_then(Customers::trouble));
-        troubles.extend(self.tls.as_deref().and_then(Tls::trouble));
-        troubles.extend(self.gateway.iter().flat_map(|gateway| gateway.troubles()));
+        troubles.extend(
+            self.gateway.iter().flat_map(|gateway| {
+                gateway.troubles(self.customers.as_deref(), self.tls.as_deref())
+            }),
+        );
         troubles
     }
 

@@ -15,9 +15,10 @@ use axum::{Extension, Router};
 use hyper::StatusCode;
 use tokio::task::spawn_blocking;
 
-use super::customers::Caller;
+use super::customers::{Caller, Customers};
 use super::reply::{self, Refusal, Reply};
 use super::routes::{SCRIPT, Service, only};
+use super::tls::Tls;
 use crate::accounts::Account;
 use crate::archive::deliveries::{self, Deliveries};
 use crate::archive::{self, Archive, Condition, Follower};
@@ -92,15 +93,9 @@ impl Gateway {
             let Ok(outcome) = spawn_blocking(move || deliveries.save()).await else {
                 return;
             };
-            let trouble = outcome
+            *lock(&self.deliveries_trouble) = outcome
                 .err()
                 .map(|error| format!("deliveries cannot be recorded: {error}"));
-            if let (None, Some(trouble)) = (
-                std::mem::replace(&mut *lock(&self.deliveries_trouble), trouble.clone()),
-                trouble,
-            ) {
-                log::error!("{trouble}");
-            }
         }
     }
 
@@ -108,11 +103,14 @@ impl Gateway {
         self.archive.condition.borrow().clone()
     }
 
-    pub(super) fn troubles(&self) -> impl Iterator<Item = String> {
-        self.condition()
-            .trouble
-            .into_iter()
-            .chain(lock(&self.deliveries_trouble).clone())
+    pub(crate) fn troubles(&self, customers: Option<&Customers>, tls: Option<&Tls>) -> Vec<String> {
+        let troubles = [
+            self.condition().trouble,
+            lock(&self.deliveries_trouble).clone(),
+            customers.and_then(Customers::trouble),
+            tls.and_then(Tls::trouble),
+        ];
+        troubles.into_iter().flatten().collect()
     }
 
     /// Does the work on a thread, in the account's turn. An archive that cannot store a kill is not read.

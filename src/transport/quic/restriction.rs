@@ -159,8 +159,16 @@ fn show_entry(
     };
     let (item, lineage) = (&opened.item, &opened.lineage);
     let stand_in = |fate, item| Sifted::Replaced(fate, opened.stand_in(item, &[], batch.stored_at));
-    // The sink is told of a change, and its story comes again at the embargo's end.
+    // Its story comes again at the embargo's end.
     if entry.is_under_embargo() {
+        if !account.embargoed
+            && account.sight(item, &lineage.former_topics, true) == Sight::Withdrawal
+        {
+            return (
+                stand_in(Fate::Whole, sight::withdrawal(item)),
+                Some(Status::Withheld),
+            );
+        }
         let mut bare = item.without_text();
         bare.embargoed = item
             .embargoed

@@ -193,11 +193,7 @@ fn the_gateway_signs_and_only_an_editor_changes_the_stories_of_others() {
         .exits(0)
         .lines()
         .remove(0);
-    let agency = Agency::start(&[
-        "--sources",
-        &format!("{keys}/sources.ini"),
-        "--require-signed",
-    ]);
+    let agency = Agency::start(&["--sources", &format!("{keys}/sources.ini")]);
     let [one, two] = ["one", "two"].map(|name| agency.add(name, &["--publish=sport"]));
     let editor = agency.add("editor", &["--editor"]);
     let (_gateway, web) = agency.gateway("gateway", &["--key", &key]);

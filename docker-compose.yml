@@ -115,6 +115,30 @@ services:
     environment: { <<: *north, REVENGE_SOURCE: north }
     networks: [north]
 
+  # At its first start it makes two accounts, and keeps their tokens for the walkthrough.
+  gateway:
+    <<: *container
+    entrypoint:
+      - bash
+      - -ec
+      - |
+        umask 077
+        if [ ! -e /data/accounts.toml ]; then
+          revenge account add /data/accounts.toml editor --editor --embargoed >/data/editor.token
+          revenge account add /data/accounts.toml paper --read sport >/data/paper.token
+        fi
+        exec revenge gateway "$$@"
+      - bash
+    # Docker is its proxy, and publishes the port on the host's loopback alone.
+    command: >-
+      --http 0.0.0.0:8080 --origin http://localhost:${REVENGE_GATEWAY_PORT:-8081}
+      --accounts /data/accounts.toml --data /data/archive --keep 30d
+    environment: *north
+    ports: ["127.0.0.1:${REVENGE_GATEWAY_PORT:-8081}:8080"]
+    networks: [north, dashboard]
+    volumes: ["gateway:/data"]
+    depends_on: *replicas
+
   south-1:
     <<: *replica
     environment: { <<: *south, REVENGE_ID: "1" }
@@ -180,6 +204,7 @@ volumes:
   south-1:
   south-2:
   south-3:
+  gateway:
   mobile-reporter:
   fixed-sink:
   mobile-sink:

@@ -1,5 +1,7 @@
 """Revenge beside JetStream, and the figures of features that only revenge has."""
 
+import subprocess
+from pathlib import Path
 from typing import NamedTuple
 
 from measuring import Results, bench, jetstream, show
@@ -7,12 +9,20 @@ from measuring import Results, bench, jetstream, show
 # The scenario, its items and its sinks. Fixed rates are 1,000 items a second.
 LOADS = {
     "one sink": ("throughput", 200_000, 1),
-    "a million": ("throughput", 1_000_000, 1),
     "ten sinks": ("throughput", 50_000, 10),
     "latency": ("latency", 4000, 1),
     "failover": ("failover", 2000, 1),
-    "idle": ("idle", 20_000, 0),
+    "idle": ("idle", 10_000, 0),
 }
+
+
+# JetStream's modes, and the loads that each is measured with.
+MODES = {
+    "JetStream": ("default", list(LOADS)),
+    "Synced": ("synced", ["one sink", "latency"]),
+    "Fast ingest": ("fast", ["one sink"]),
+}
+SYSTEMS = ["revenge", *MODES]
 
 
 class Row(NamedTuple):
@@ -23,19 +33,27 @@ class Row(NamedTuple):
 
 
 ROWS = [
-    Row("Acked items/s, one sink reading", "one sink", "acked_per_second", "at least 1.5 ×"),
-    Row("Items/s delivered to ten sinks", "ten sinks", "delivered_per_second", "at least 2 ×"),
-    Row("Items/s replayed, of 200,000", "one sink", "replayed_per_second", "at least 1 ×"),
-    Row("Items/s replayed, of 1,000,000", "a million", "replayed_per_second", "at least 1 ×"),
-    Row("Publish to delivery, p50, ms", "latency", "delivery_p50_ms", "at most 2 ×"),
-    Row("Publish to delivery, p99, ms", "latency", "delivery_p99_ms", "at most 2 ×"),
-    Row("Publish to ack, p50, ms", "latency", "ack_p50_ms", "none"),
+    Row(
+        "Acked items/s, one sink reading",
+        "one sink",
+        "acked_per_second",
+        "2 ×, and 1.5 × fast ingest",
+    ),
+    Row("Items/s delivered to ten sinks", "ten sinks", "delivered_per_second", "3 ×"),
+    Row("Items/s replayed", "one sink", "replayed_per_second", "2 ×"),
+    Row("Publish to delivery, p50, ms", "latency", "delivery_p50_ms", "under 1 ×"),
+    Row("Publish to delivery, p99, ms", "latency", "delivery_p99_ms", "none"),
+    Row("Publish to ack, p50, ms", "latency", "ack_p50_ms", "at most 2 ×, and under synced"),
     Row("Publish to ack, p99, ms", "latency", "ack_p99_ms", "none"),
-    Row("Pause in acks after kill -9, ms", "failover", "ack_longest_pause_ms", "at most 0.1 ×"),
-    Row("Peak memory at full load, MB", "a million", "replica_peak_memory_mb", "under 200"),
+    Row("Pause in acks after kill -9, ms", "failover", "ack_longest_pause_ms", "at most 0.05 ×"),
+    Row("Peak memory at full load, MB", "one sink", "replica_peak_memory_mb", "under 200"),
     Row("Idle memory, MB", "idle", "replica_memory_mb", "under 30"),
     Row("Idle CPU, % of a core", "idle", "replica_cpu_percent", "under 1"),
 ]
+
+
+def peer_version() -> str:
+    return subprocess.check_output(["nats-server", "--version"], text=True).split()[-1].lstrip("v")
 
 
 def compare(results: Results) -> None:
@@ -45,15 +63,30 @@ def compare(results: Results) -> None:
             if scenario != "idle":
                 flags.append(f"--sinks={sinks}")
             results.add(f"revenge, {load}", bench(scenario, *flags))
-            results.add(f"JetStream, {load}", jetstream(scenario, items, sinks))
-    results.row("", "revenge", "JetStream", "Ratio", "Target")
+            for system, (mode, loads) in MODES.items():
+                if load in loads:
+                    results.add(f"{system}, {load}", jetstream(scenario, mode, items, sinks))
+    results.row("", "revenge", f"JetStream {peer_version()}", *SYSTEMS[2:], "Ratio", "Target")
     for row in ROWS:
-        names = [f"{system}, {row.load}" for system in ("revenge", "JetStream")]
-        ours, theirs = (results.median(name, row.figure) for name in names)
-        spreads = (results.spread(name, row.figure) for name in names)
+        names = [f"{system}, {row.load}" for system in SYSTEMS]
+        ours, theirs = (results.median(name, row.figure) for name in names[:2])
+        spreads = (
+            results.spread(name, row.figure) if name in results.runs else "" for name in names
+        )
         results.row(row.title, *spreads, show(ours / theirs) if theirs else "", row.target)
     pause = results.spread("revenge, failover", "delivery_longest_pause_ms")
-    results.row("Pause in delivery after kill -9, ms", pause, "not measured", "", "under 1,000")
+    results.row("Pause in delivery after kill -9, ms", pause, "", "", "", "", "under 1,000")
+
+
+def stock_host(results: Results) -> None:
+    """The limit is the whole machine's, so it is only reported here, and not changed."""
+    limit = Path("/proc/sys/net/core/rmem_max").read_text().strip()
+    for _ in range(results.rounds):
+        results.add("one", bench("throughput", "--items=200000"))
+        results.add("ten", bench("throughput", "--items=50000", "--sinks=10"))
+    results.row("rmem_max", "Acked items/s", "To ten sinks", "Replayed")
+    figures = [("one", "acked"), ("ten", "delivered"), ("one", "replayed")]
+    results.row(limit, *(results.spread(name, f"{figure}_per_second") for name, figure in figures))
 
 
 def features(results: Results) -> None:

@@ -3,11 +3,21 @@
 import json
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from measuring import ENVIRONMENT, REVENGE, Results, await_told, bench, replica, running, scratch
+from measuring import (
+    ENVIRONMENT,
+    REVENGE,
+    Results,
+    await_told,
+    bench,
+    memory_mb,
+    replica,
+    revenge,
+    running,
+    scratch,
+    wire,
+)
 
 PIPED_ITEMS = 300_000
 
@@ -21,20 +31,24 @@ def seconds(*arguments: str) -> float:
     return time.monotonic() - started
 
 
-def resident_mb(pid: int) -> float:
-    _, rest = Path(f"/proc/{pid}/status").read_text().split("VmRSS:")
-    return int(rest.split()[0]) * 1024 / 1e6
-
-
 def store(results: Results) -> None:
     """A lone replica, restarted after kill -9. Ten million items of 1 KiB would pass retention."""
-    results.row("Items", "Store, MB", "Start-up, ms", "Memory, MB", "--last 100, ms", "--since, ms")
+    results.row(
+        "Items",
+        "Store, MB",
+        "Start-up, ms",
+        "Memory, MB",
+        "--last 100, ms",
+        "--since, ms",
+        "A rare topic, ms",
+    )
     with scratch() as folder:
         held = 0
         for items in (1_000_000, 10_000_000):
             name, fill = f"{items:,}", ["throughput", "--running", "--size=100", "--sinks=0"]
             with running(replica(folder, 1, "1")) as process:
                 await_told(process, "is serving")
+                revenge("pub", "--id=rare", "--headline=Rare", "--topic=rare")
                 bench(*fill, f"--items={items - held - 100}")
                 cut = time.monotonic()
                 bench(*fill, "--items=100")
@@ -44,27 +58,19 @@ def store(results: Results) -> None:
                 with running(replica(folder, 1, "1")) as process:
                     await_told(process, "is serving")
                     figures = {"start_ms": 1e3 * (time.monotonic() - started)}
-                    figures["memory_mb"] = resident_mb(process.pid)
+                    figures["memory_mb"] = memory_mb(process.pid)
                     figures["last_ms"] = 1e3 * seconds("sub", "--last=100", "--count=100")
                     since = f"--since={1e3 * (time.monotonic() - cut):.0f}ms"
                     figures["since_ms"] = 1e3 * seconds("sub", since, "--count=100")
+                    figures["rare_ms"] = 1e3 * seconds("sub", "rare", "--last=1", "--count=1")
                 results.add(name, figures)
             size = sum(file.stat().st_size for file in (folder / "1").iterdir())
             results.row(name, size / 1e6, *(results.median(name, figure) for figure in figures))
 
 
-@contextmanager
-def three_replicas() -> Iterator[None]:
-    with scratch() as folder, ExitStack() as stack:
-        processes = [stack.enter_context(running(replica(folder, n, "1,2,3"))) for n in (1, 2, 3)]
-        for process in processes:
-            await_told(process, "is the coordinator")
-        yield
-
-
 def write_lines(file: Path) -> None:
     """The library's own items, as the lines that a user would write."""
-    with three_replicas():
+    with wire(3):
         bench("throughput", "--running", "--sinks=0", f"--items={PIPED_ITEMS}")
         command = [REVENGE, "sub", "--json", f"--last={PIPED_ITEMS}", f"--count={PIPED_ITEMS}"]
         with running(command, subprocess.PIPE) as sink, file.open("w") as lines:
@@ -93,7 +99,7 @@ def pipes(results: Results) -> None:
         write_lines(folder / "lines")
         for _ in range(results.rounds):
             results.add("library", bench("throughput", f"--items={PIPED_ITEMS}"))
-            with three_replicas():
+            with wire(3):
                 live = piped_rate(f'{read} & cat "{folder}/lines" | "$0" pub && wait $!')
                 figures = {"delivered_per_second": live, "replayed_per_second": piped_rate(read)}
             results.add("pipes", figures)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -85,10 +85,10 @@ def bench(scenario: str, *flags: str, host: Sequence[str] = ()) -> Figures:
         return report([*host, REVENGE, "bench", scenario, "--json", *data, *flags], scenario)
 
 
-def jetstream(scenario: str, items: int, sinks: int) -> Figures:
+def jetstream(scenario: str, mode: str, items: int, sinks: int) -> Figures:
     driver = JETSTREAM / "target/release/examples/jetstream-bench"
     with scratch() as folder:
-        return report([str(driver), scenario, str(folder), str(items), str(sinks)], scenario)
+        return report([str(driver), scenario, mode, str(folder), str(items), str(sinks)], scenario)
 
 
 @contextmanager
@@ -122,3 +122,46 @@ def replica(folder: Path, number: int, members: str) -> list[str]:
         f"--members={members}",
         f"--data={folder}/{number}",
     ]
+
+
+@contextmanager
+def wire(size: int) -> Iterator[tuple[Path, list["subprocess.Popen[str]"]]]:
+    """A fresh folder, and replicas in it that have a coordinator."""
+    members = ",".join(str(number + 1) for number in range(size))
+    with scratch() as folder, ExitStack() as stack:
+        commands = [replica(folder, number + 1, members) for number in range(size)]
+        processes = [stack.enter_context(running(command)) for command in commands]
+        for process in processes:
+            await_told(process, "is the coordinator")
+        yield folder, processes
+
+
+def revenge(*arguments: str, text: str | None = None) -> str:
+    """Runs a command to its end, and returns its output."""
+    command = [REVENGE, *arguments]
+    done = subprocess.run(
+        command,
+        input=text,
+        capture_output=True,
+        text=True,
+        env=ENVIRONMENT,
+        timeout=1800,
+        check=False,
+    )
+    if done.returncode != 0:
+        raise RuntimeError(done.stderr)
+    return done.stdout
+
+
+def memory_mb(pid: int, kind: str = "VmRSS") -> float:
+    _, rest = Path(f"/proc/{pid}/status").read_text().split(f"{kind}:")
+    return int(rest.split()[0]) * 1024 / 1e6
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def percentile(values: Sequence[float], percent: int) -> float:
+    return sorted(values)[(len(values) - 1) * percent // 100]

@@ -1,5 +1,7 @@
 """How traffic and discovery grow with the number of sinks."""
 
+import base64
+import random
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -148,3 +150,43 @@ def participants(results: Results) -> None:
         results.row(count, *(figures[column] for column in columns))
         if figures["delivery_p99_ms"] > 1000:
             return
+
+
+def large_items(results: Results) -> None:
+    """Each source is a process on a host of its own."""
+    items, size = 150, 1_040_000
+    results.row("Sources of 1 MiB items", "Acked, MB/s")
+    for count in (1, 4):
+        for _ in range(results.rounds):
+            with lan(3 + count) as hosts, scratch() as folder, ExitStack() as stack:
+                commands = [
+                    [*hosts[n - 1], *replica(folder, n, "1,2,3"), ON_LAN] for n in (1, 2, 3)
+                ]
+                for process in [stack.enter_context(running(command)) for command in commands]:
+                    await_told(process, "is the coordinator")
+                body = base64.b64encode(random.Random(1).randbytes(size * 3 // 4)).decode()
+                (folder / "items").write_text(
+                    f'{{"headline": "Large", "body": "{body}"}}\n' * items
+                )
+                started = time.monotonic()
+                sources = [
+                    stack.enter_context(
+                        running(
+                            [
+                                *host,
+                                "sh",
+                                "-c",
+                                f'exec "$0" pub {ON_LAN} --timeout=60s <"$1"',
+                                REVENGE,
+                                str(folder / "items"),
+                            ]
+                        )
+                    )
+                    for host in hosts[3:]
+                ]
+                if any(source.wait(timeout=300) for source in sources):
+                    raise RuntimeError("a source failed")
+                results.add(
+                    str(count), {"rate": count * items * size / 1e6 / (time.monotonic() - started)}
+                )
+        results.row(count, results.spread(str(count), "rate"))

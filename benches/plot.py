@@ -1,12 +1,17 @@
-"""The comparison as a picture: a pair of bars for each figure, each pair on a scale from zero."""
+"""The comparison as a picture: bars for each figure, on a scale from zero."""
 
 from html import escape
 
-from comparison import ROWS
+from comparison import ROWS, peer_version
 from measuring import Results, show
 
-COLOURS = {"revenge": "#1f6fb2", "JetStream": "#b0b0b0"}
-COLUMNS, PANEL_WIDTH, PANEL_HEIGHT, BAR_LENGTH, MARGIN, TOP = 3, 300, 88, 150, 16, 60
+COLOURS = {
+    "revenge": "#1f6fb2",
+    "JetStream": "#909090",
+    "Synced": "#b8b8b8",
+    "Fast ingest": "#b8b8b8",
+}
+COLUMNS, PANEL_WIDTH, PANEL_HEIGHT, BAR_LENGTH, MARGIN, TOP = 3, 300, 124, 150, 16, 60
 
 
 def text(x: float, y: float, words: str, weight: str = "normal") -> str:
@@ -14,12 +19,12 @@ def text(x: float, y: float, words: str, weight: str = "normal") -> str:
 
 
 def plot(results: Results) -> str:
-    rows = [row for row in ROWS if row.load != "idle" and "200,000" not in row.title]
+    rows = [row for row in ROWS if row.load != "idle"]
     shapes = [
         text(
             MARGIN,
             22,
-            "Three replicas, 1 KiB items. Revenge syncs before every ack; JetStream does not.",
+            f"Three replicas, 1 KiB items. Revenge syncs before every ack; JetStream {peer_version()} does so only as Synced.",
             "bold",
         ),
         text(
@@ -32,10 +37,14 @@ def plot(results: Results) -> str:
         left = MARGIN + place % COLUMNS * PANEL_WIDTH
         top = TOP + place // COLUMNS * PANEL_HEIGHT
         shapes.append(text(left, top + 14, row.title, "bold"))
-        runs = {system: results.values(f"{system}, {row.load}", row.figure) for system in COLOURS}
+        runs = {
+            system: results.values(f"{system}, {row.load}", row.figure)
+            for system in COLOURS
+            if f"{system}, {row.load}" in results.runs
+        }
         scale = BAR_LENGTH / max(max(values) for values in runs.values())
         for line, (system, values) in enumerate(runs.items()):
-            x, y = left + 70, top + 24 + 22 * line
+            x, y = left + 80, top + 24 + 22 * line
             median = results.median(f"{system}, {row.load}", row.figure)
             low, high = x + min(values) * scale, x + max(values) * scale
             shapes += [

@@ -12,8 +12,10 @@ from pathlib import Path
 
 import comparison
 import feeds
+import gateway
 import growth
 import network
+import stories
 from measuring import JETSTREAM, ROOT, Results, machine_ticks
 from plot import plot
 from protection import protection
@@ -22,6 +24,12 @@ ISOLATED = "REVENGE_BENCH_ISOLATED"
 PARTS = {
     "comparison": comparison.compare,
     "features": comparison.features,
+    "stock": comparison.stock_host,
+    "disk": stories.disk,
+    "link": stories.thin_link,
+    "large": network.large_items,
+    "accounts": gateway.accounts,
+    "search": gateway.search,
     "protection": protection,
     "pipes": growth.pipes,
     "store": growth.store,
@@ -61,7 +69,7 @@ def main() -> None:
     os.environ["PATH"] += ":/usr/sbin"
     for tool in ("nats-server", "ip", "unshare", "nsenter"):
         if not shutil.which(tool):
-            sys.exit(f"{tool} is missing; install nats-server, iproute2 and util-linux")
+            sys.exit(f"{tool} is missing; install the newest nats-server, iproute2 and util-linux")
     if ISOLATED not in os.environ:
         if not arguments.no_build:
             build()

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::support::{Cluster, Process, eventually, skip};
+use crate::support::{Cluster, Process, await_value, eventually, skip};
 
 const SOURCES: [&str; 3] = ["north-source", "south-source", "mobile-reporter"];
 /// How the ids of each source begin.
@@ -73,6 +73,7 @@ impl Project {
             ("REVENGE_SOUTH", &subnet(212)),
             ("REVENGE_RATE", "10"),
             ("REVENGE_DASHBOARD_PORT", "0"),
+            ("REVENGE_GATEWAY_PORT", "0"),
         ]);
         compose
     }
@@ -132,7 +133,10 @@ fn received(sink: &Process, site: &str) -> Vec<String> {
         )
     };
     let lines = sink.lines();
-    let ids = lines.iter().map(|line| id(line).expect(line));
+    let ids = lines
+        .iter()
+        .filter(|line| !line.contains("Home side wins"))
+        .map(|line| id(line).expect(line));
     ids.filter(|id| id.starts_with(site)).collect()
 }
 
@@ -141,6 +145,37 @@ fn await_received(sink: &Process, site: &str, count: usize) {
     eventually(&format!("{count} items from {site}"), || {
         let got = received(sink, site).len();
         (got >= count).then_some(()).ok_or(got)
+    });
+}
+
+/// As in the walkthrough.
+fn customers_use_the_gateway(project: &Project) {
+    let gateway = project.container("gateway");
+    let address = docker(&["port", &gateway, "8080"]);
+    let curl = |account: &str, path: &str, flags: &[&str]| {
+        let token = docker(&[
+            "exec",
+            &gateway,
+            "bash",
+            "-c",
+            &format!("echo $(</data/{account}.token)"),
+        ]);
+        let (header, url) = (
+            format!("Authorization: Bearer {}", token.trim()),
+            format!("http://{}{path}", address.trim()),
+        );
+        run(command("curl", &["-sS", "--noproxy", "*", "-H", &header, &url]).args(flags))
+    };
+    let story = r#"{"id": "final", "headline": "Home side wins", "topics": ["sport"], "note": "Check the score"}"#;
+    assert!(curl("paper", "/api/news", &["--data-binary", story]).contains("may not publish"));
+    assert!(curl("editor", "/api/news", &["--data-binary", story]).contains(r#""version":1"#));
+    let page = curl("paper", "/api/items?all&wait=30", &[]);
+    assert!(
+        page.contains("Home side wins") && !page.contains("Bulletin") && !page.contains("score"),
+        "{page}"
+    );
+    await_value(true, || {
+        curl("editor", "/api/stories/final/deliveries", &[]).contains(r#""account":"paper""#)
     });
 }
 
@@ -159,6 +194,8 @@ fn every_acked_item_reaches_both_sinks_once_through_kills_cuts_and_moves() {
     let all_flows = || (0..3).for_each(|site| sinks.iter().for_each(|sink| flows(site, sink)));
     all_flows();
     project.await_healthy(6);
+
+    customers_use_the_gateway(&project);
 
     // Sources write to the replica with the highest id.
     let killed = ["north-3", "south-3", "relay-1"].map(|service| project.container(service));
@@ -222,7 +259,7 @@ fn every_acked_item_reaches_both_sinks_once_through_kills_cuts_and_moves() {
     }
 
     let containers = project.containers("--all");
-    assert_eq!(containers.len(), 13);
+    assert_eq!(containers.len(), 14);
     let details = run(command("docker", &["inspect"]).args(containers));
     let details: Vec<Value> = serde_json::from_str(&details).unwrap();
     let stopped = |are_replicas: bool| {

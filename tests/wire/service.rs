@@ -28,7 +28,7 @@ fn run_tool(name: &str, arguments: &[&str]) -> Option<String> {
 #[test]
 fn the_units_are_sound_and_hardened() {
     let folder = TempDir::new().unwrap();
-    for role in ["replica", "relay", "follower"] {
+    for role in ["replica", "relay", "follower", "gateway"] {
         let name = format!("revenge-{role}.service");
         let text = fs::read_to_string(format!("{DEPLOY}/{name}")).unwrap();
         let unit = folder.path().join(&name).display().to_string();

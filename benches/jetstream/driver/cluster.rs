@@ -1,4 +1,4 @@
-//! Three servers on loopback with their defaults, and one stream in files on all three.
+//! Three servers on loopback, and one stream in files on all three.
 
 use std::net::TcpListener;
 use std::path::Path;
@@ -17,18 +17,36 @@ pub(crate) const STREAM: &str = "bench";
 const SERVERS: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(60);
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mode {
+    Default,
+    /// With `sync_interval: always`.
+    Synced,
+    /// The source publishes fast-ingest batches.
+    FastIngest,
+}
+
 pub(crate) struct Cluster {
+    pub(crate) mode: Mode,
     /// With their addresses, the stream's leader first.
     servers: Vec<(String, Child)>,
 }
 
 impl Cluster {
-    pub(crate) async fn start(folder: &Path) -> Outcome<Self> {
+    pub(crate) async fn start(folder: &Path, mode: Mode) -> Outcome<Self> {
+        let config = folder.join("server.conf");
+        let sync = if mode == Mode::Synced {
+            "sync_interval: always"
+        } else {
+            ""
+        };
+        std::fs::write(&config, format!("jetstream {{ {sync} }}\n"))?;
         let ports = free_ports(2 * SERVERS)?;
         let (client_ports, route_ports) = ports.split_at(SERVERS);
         let address = |port| format!("nats://127.0.0.1:{port}");
         let routes: Vec<_> = route_ports.iter().map(address).collect();
         let mut cluster = Self {
+            mode,
             servers: Vec::new(),
         };
         for (index, (port, route)) in client_ports.iter().zip(&routes).enumerate() {
@@ -42,6 +60,8 @@ impl Cluster {
                 ])
                 .args(["--name", &index.to_string(), "--cluster_name", STREAM])
                 .args(["--cluster", route, "--routes", &routes.join(",")])
+                .arg("--config")
+                .arg(&config)
                 .arg("--store_dir")
                 .arg(folder.join(index.to_string()))
                 .stderr(Stdio::null())
@@ -68,6 +88,7 @@ impl Cluster {
             name: STREAM.to_owned(),
             storage: StorageType::File,
             num_replicas: SERVERS,
+            allow_batch_publish: self.mode == Mode::FastIngest,
             ..Config::default()
         };
         let context = self.connect(0).await?;
@@ -85,6 +106,10 @@ impl Cluster {
     pub(crate) async fn connect(&self, count: usize) -> Outcome<Context> {
         let client = async_nats::connect(&self.servers[count % SERVERS].0).await?;
         Ok(ContextBuilder::new().timeout(PATIENCE).build(client))
+    }
+
+    pub(crate) fn leader(&self) -> &str {
+        &self.servers[0].0
     }
 
     pub(crate) fn pids(&self) -> Vec<u32> {

@@ -2,6 +2,7 @@
 //! `benches/run.py` runs it.
 
 mod cluster;
+mod fast_ingest;
 #[path = "../../../src/cli/bench/harness/mod.rs"]
 mod harness;
 
@@ -18,13 +19,14 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, TryFutureExt, TryStreamExt};
 use tokio::time::{sleep, timeout};
 
-use self::cluster::{Cluster, STREAM};
+use self::cluster::{Cluster, Mode, STREAM};
+use self::fast_ingest::FastIngest;
 use self::harness::load::{Fallible, Load, Publisher, WARM_UP};
 use self::harness::text::Text;
 use self::harness::usage::Meter;
 use self::harness::{Figures, add_replay, to_json};
 
-const USAGE: &str = "usage: jetstream-bench throughput|latency|failover|idle FOLDER ITEMS SINKS";
+const USAGE: &str = "usage: jetstream-bench throughput|latency|failover|idle default|synced|fast FOLDER ITEMS SINKS";
 const BODY_BYTES: usize = 1024;
 const RATE: u32 = 1000;
 /// As often as a source of ours resends.
@@ -35,15 +37,21 @@ type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 #[tokio::main]
 async fn main() -> Outcome {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [scenario, folder, items, sinks] = &arguments[..] else {
+    let [scenario, mode, folder, items, sinks] = &arguments[..] else {
         return Err(USAGE.into());
+    };
+    let mode = match mode.as_str() {
+        "default" => Mode::Default,
+        "synced" => Mode::Synced,
+        "fast" => Mode::FastIngest,
+        _ => return Err(USAGE.into()),
     };
     let load = Load {
         text: Arc::new(Text::new(BODY_BYTES)),
         items: items.parse()?,
         rate: (scenario != "throughput").then_some(RATE),
     };
-    let mut cluster = Cluster::start(Path::new(folder)).await?;
+    let mut cluster = Cluster::start(Path::new(folder), mode).await?;
     let figures = match scenario.as_str() {
         "throughput" | "latency" => plain(&cluster, &load, sinks.parse()?).await?,
         "failover" => failover(&mut cluster, &load).await?,
@@ -63,19 +71,22 @@ fn duration(load: &Load) -> Duration {
 async fn plain(cluster: &Cluster, load: &Load, sinks: usize) -> Outcome<Figures> {
     // The connection must outlast the sending, for the last acks.
     let connection = cluster.connect(0).await?;
-    let source = Pipelined(connection.clone());
+    let fast = match cluster.mode {
+        Mode::FastIngest => Some(FastIngest::connect(cluster.leader(), load.items).await?),
+        _ => None,
+    };
     let mut readers = Vec::new();
     for sink in 0..sinks {
         readers.push(bodies(cluster.connect(sink).await?).await?);
     }
     sleep(WARM_UP).await;
     let meter = Meter::start(cluster.pids());
-    let mut figures = load
-        .start()
-        .read(readers)
-        .publish(source)
-        .finish(drop)
-        .await?;
+    let run = load.start().read(readers);
+    let run = match &fast {
+        Some(fast) => run.publish(Arc::clone(fast)),
+        None => run.publish(Pipelined(connection.clone())),
+    };
+    let mut figures = run.finish(drop).await?;
     figures.extend(meter.read());
     if load.rate.is_none() && sinks > 0 {
         let late = bodies(cluster.connect(0).await?).await?;

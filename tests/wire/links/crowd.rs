@@ -10,8 +10,8 @@ use super::forwarder::{Forwarder, Line};
 use super::{Gateway, Keys, linked_sink};
 use crate::support::{Cluster, TIMEOUT};
 
-const SINKS: usize = 1000;
-const ITEMS: usize = 20;
+const ITEMS: usize = 50;
+const PERIOD: Duration = Duration::from_millis(100);
 const IDLE: Duration = Duration::from_secs(10);
 
 /// Seconds of processor time, and resident megabytes.
@@ -35,12 +35,17 @@ async fn arrivals(mut sink: Sink) -> Vec<Instant> {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "a measurement"]
-async fn measure_a_thousand_sinks_on_one_relay() {
+async fn measure_many_sinks_on_one_relay() {
+    let count = std::env::var("REVENGE_SINKS").map_or(1000, |count| count.parse().unwrap());
     let (keys, cluster) = (Keys::new(), Cluster::start(3, &[]));
     let gateway = Gateway::start(
         &cluster,
         &keys.host("127.0.0.1"),
-        &["--peer-connections=4000"],
+        &[
+            "--peer-connections=8000",
+            "--peer-messages=1000000",
+            "--peer-rate=1GB",
+        ],
     );
     let (reader, relay) = (keys.role("subscribe"), gateway.relay.id());
     let source = Client::open(ClientOptions::new().domain(cluster.number).timeout(TIMEOUT));
@@ -56,13 +61,13 @@ async fn measure_a_thousand_sinks_on_one_relay() {
         let client = Client::open(options.timeout(TIMEOUT)).await?;
         client.subscribe(SinkOptions::new()).await
     };
-    let connecting = futures::stream::iter(0..SINKS).map(connect);
+    let connecting = futures::stream::iter(0..count).map(connect);
     let sinks: Vec<_> = connecting
         .buffer_unordered(100)
         .try_collect()
         .await
         .unwrap();
-    eprintln!("{SINKS} sinks listen after {:.1?}", started.elapsed());
+    eprintln!("{count} sinks listen after {:.1?}", started.elapsed());
     let sinks: Vec<_> = sinks.into_iter().map(arrivals).map(tokio::spawn).collect();
 
     let reading = || (Instant::now(), usage(relay).0, line.bytes());
@@ -79,9 +84,9 @@ async fn measure_a_thousand_sinks_on_one_relay() {
     report("idle", before);
 
     let (before, mut sent) = (reading(), Vec::new());
-    let mut each_second = tokio::time::interval(Duration::from_secs(1));
+    let mut pace = tokio::time::interval(PERIOD);
     for number in 0..ITEMS {
-        each_second.tick().await;
+        pace.tick().await;
         let item = Item::new(number.to_string()).with_body("x".repeat(1000));
         sent.push(Instant::now());
         source.publish(item).await.unwrap();

@@ -10,8 +10,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from growth import three_replicas
-from measuring import REVENGE, Figures, Results, running, scratch
+from measuring import REVENGE, Figures, Results, running, scratch, wire
 
 FILES = 10_000
 FEEDS = 1_000
@@ -48,7 +47,7 @@ def nitf(number: int) -> str:
 def drop_folder(results: Results) -> None:
     """From the start of `pub` until the last file is moved, the second of quiet included."""
     for _ in range(results.rounds):
-        with three_replicas(), scratch() as folder, (folder / "acks").open("w") as printed:
+        with wire(3), scratch() as folder, (folder / "acks").open("w") as printed:
             watched = folder / "in"
             watched.mkdir()
             for number in range(FILES):
@@ -154,7 +153,7 @@ def follow(hosts: list[Sites], folder: Path) -> Figures:
 def feeds(results: Results) -> None:
     """Feeds of 100 KB on 50 hosts, each of which takes 50 ms to answer."""
     for _ in range(results.rounds):
-        with three_replicas(), serving() as hosts, scratch() as folder:
+        with wire(3), serving() as hosts, scratch() as folder:
             results.add("feeds", follow(hosts, folder))
     results.row(
         "Feeds", "All asked once, s", "Most requests to a host", "Peak memory, MB", "Target"

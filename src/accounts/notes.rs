@@ -17,7 +17,7 @@ pub(crate) fn without_notes(item: &Item) -> Option<Item> {
 
 /// An item that came as ninjs carries its whole document. `None` if that has no notes.
 pub(crate) fn body_without_notes(content_type: &str, body: &str) -> Option<String> {
-    if !content_type.ends_with("ninjs+json") {
+    if !content_type.to_ascii_lowercase().contains("ninjs+json") {
         return None;
     }
     match body.parse::<Value>() {

@@ -142,3 +142,15 @@ fn no_damage_to_a_file_panics() {
     });
     assert!((1..1000).contains(&read.count()));
 }
+
+#[test]
+fn notes_leave_a_ninjs_body_however_its_type_is_spelled() {
+    for content_type in [
+        "application/ninjs+json",
+        "Application/NINJS+JSON; charset=utf-8",
+    ] {
+        let body =
+            super::notes::body_without_notes(content_type, r#"{"uri":"a","edNote":"Private"}"#);
+        assert_eq!(body.as_deref(), Some(r#"{"uri":"a"}"#));
+    }
+}

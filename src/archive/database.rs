@@ -112,6 +112,15 @@ pub(super) fn state(connection: &Connection) -> Result<State> {
     })?)
 }
 
+/// Returns false if a reader still needs the log.
+pub(super) fn empty_log(connection: &Connection) -> Result<bool> {
+    Ok(
+        connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| {
+            row.get(0).map(|is_busy: bool| !is_busy)
+        })?,
+    )
+}
+
 pub(super) fn count(connection: &Connection) -> Result<u64> {
     state(connection).map(|state| state.last.abs_diff(state.trimmed))
 }
@@ -162,7 +171,8 @@ pub(super) fn add(
 }
 
 /// Erases some of the oldest rows, if both clocks say that they are older than these times.
-pub(super) fn trim(connection: &Connection, stored: WallTime, run_time: i64) -> Result<()> {
+/// Returns whether it did.
+pub(super) fn trim(connection: &Connection, stored: WallTime, run_time: i64) -> Result<bool> {
     let State { trimmed, last, .. } = state(connection)?;
     let end = last.min(trimmed + TRIM_ROWS);
     let first_kept = "SELECT seq FROM versions WHERE seq > ? AND seq <= ? AND (stored >= ? OR run_time >= ?) ORDER BY seq LIMIT 1";
@@ -183,7 +193,7 @@ pub(super) fn trim(connection: &Connection, stored: WallTime, run_time: i64) -> 
         )?;
         connection.execute("UPDATE state SET trimmed = ?", [through])?;
     }
-    Ok(())
+    Ok(through > trimmed)
 }
 
 /// `None` if it has been erased.
@@ -222,6 +232,8 @@ pub(super) struct Current {
     /// The version that the latest withholds.
     pub(super) held: Option<Version>,
     pub(super) has_earlier: bool,
+    /// The archive has every version, and each was under embargo.
+    pub(super) was_never_public: bool,
 }
 
 impl Current {
@@ -237,7 +249,11 @@ impl Current {
             return Ok(None);
         };
         let mut held = None;
+        let mut was_never_public =
+            latest.is_under_embargo && latest.item.version as usize <= rows.len();
         for &seq in earlier {
+            was_never_public = was_never_public
+                && version(connection, seq)?.is_some_and(|version| version.is_under_embargo);
             if held.is_none() && latest.item.status == Status::Withheld {
                 held = version(connection, seq)?
                     .filter(|version| version.item.status == Status::Usable);
@@ -248,6 +264,7 @@ impl Current {
             latest,
             held,
             has_earlier: !earlier.is_empty(),
+            was_never_public,
         }))
     }
 

@@ -44,6 +44,8 @@ pub(crate) struct Hit {
 
 pub(crate) struct Story {
     pub(crate) latest: Version,
+    /// The account has only a withdrawal in the place of the latest.
+    pub(crate) is_hidden: bool,
     /// The oldest first. The latest is among them.
     pub(crate) versions: Vec<Version>,
 }
@@ -135,7 +137,7 @@ impl Archive {
         limit: usize,
     ) -> Result<Vec<Version>> {
         let mut parts = Vec::from_iter((!topics.is_empty()).then(|| any_of(ANY_TOPIC, topics)));
-        parts.extend((!account.embargoed).then(|| without(Flag::FirstUnderEmbargo)));
+        parts.extend((!account.embargoed).then(|| without(Flag::NeverPublic)));
         let (_, rows) = self
             .index
             .find(&Query::All(parts), None, Order::Changed, 0..limit)?;
@@ -160,7 +162,7 @@ impl Archive {
     pub(crate) fn story(&self, account: &Account, id: &str) -> Result<Option<Story>> {
         self.read(|connection| {
             let (mut latest, mut versions, mut bytes) = (None, Vec::new(), 0);
-            let (mut is_withdrawn, mut was_visible) = (false, false);
+            let (mut is_withdrawn, mut was_visible, mut is_hidden) = (false, false, false);
             for seq in database::rows_of(connection, story_key(id), MAX_VERSIONS)? {
                 let Some(version) =
                     database::version(connection, seq)?.filter(|version| version.item.id == id)
@@ -173,6 +175,7 @@ impl Archive {
                 );
                 let is_latest = latest.is_none();
                 was_visible |= is_whole;
+                is_hidden |= is_latest && !is_whole;
                 let is_listed = is_latest
                     || (is_whole && (account.editor || !is_withdrawn) && bytes < MAX_TEXT_BYTES);
                 // What a hold or an expiry has withdrawn is for editors alone, also once it is lifted.
@@ -187,9 +190,11 @@ impl Archive {
                 }
             }
             versions.reverse();
-            Ok(latest
-                .filter(|_| was_visible)
-                .map(|latest| Story { latest, versions }))
+            Ok(latest.filter(|_| was_visible).map(|latest| Story {
+                latest,
+                is_hidden,
+                versions,
+            }))
         })
     }
 

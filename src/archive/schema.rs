@@ -35,14 +35,14 @@ pub(super) enum Flag {
     Withdrawn,
     UnderEmbargo,
     /// No version has been free of the embargo.
-    FirstUnderEmbargo,
+    NeverPublic,
 }
 
 impl Flag {
     pub(super) fn key(self) -> Key {
         Key::new(
             "flag",
-            ["withdrawn", "under-embargo", "first-under-embargo"][self as usize],
+            ["withdrawn", "under-embargo", "never-public"][self as usize],
         )
     }
 }
@@ -105,10 +105,7 @@ impl Fields {
                 Flag::UnderEmbargo,
                 latest.is_under_embargo || text.is_under_embargo,
             ),
-            (
-                Flag::FirstUnderEmbargo,
-                latest.is_under_embargo && latest.item.version == 1,
-            ),
+            (Flag::NeverPublic, current.was_never_public),
         ];
         keys.extend(
             flags

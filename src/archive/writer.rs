@@ -41,6 +41,7 @@ pub(super) struct Writer {
     committed_at: Instant,
     uncommitted_bytes: usize,
     has_index_failed: bool,
+    is_trimmed_text_in_log: bool,
     _claim: File,
 }
 
@@ -65,6 +66,7 @@ impl Writer {
             committed_at: now,
             uncommitted_bytes: 0,
             has_index_failed: false,
+            is_trimmed_text_in_log: keep.is_some(),
             _claim: claim,
         };
         writer.extend_index()?;
@@ -80,6 +82,9 @@ impl Writer {
     pub(super) fn step(&mut self, batch: &mut Batch) -> Result<()> {
         self.store(batch)?;
         let is_full = std::mem::take(batch).is_full;
+        if self.is_trimmed_text_in_log && !is_full {
+            self.is_trimmed_text_in_log = !database::empty_log(&self.connection)?;
+        }
         if self.has_index_failed {
             self.index.roll_back()?;
         }
@@ -124,7 +129,7 @@ impl Writer {
             .keep
             .filter(|_| batch.is_full || self.trimmed_at.elapsed() >= TRIM_PERIOD)
         {
-            database::trim(
+            self.is_trimmed_text_in_log |= database::trim(
                 &transaction,
                 now.minus(keep),
                 run_time.saturating_sub_unsigned(millis(keep)),
@@ -184,13 +189,7 @@ impl Writer {
             return Ok(());
         }
         let erased = self.index.erase(stories)?;
-        if erased.is_empty()
-            || self
-                .connection
-                .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |is_busy| {
-                    is_busy.get(0)
-                })?
-        {
+        if erased.is_empty() || !database::empty_log(&self.connection)? {
             return Ok(());
         }
         let transaction = self.connection.unchecked_transaction()?;

@@ -14,7 +14,7 @@ use crate::protocol::election::Algorithm;
 use crate::protocol::message::MAX_MEMBERS;
 use crate::protocol::replica::Config;
 use crate::protocol::replica::log::Retention;
-use crate::runtime::replica::ReplicaNode;
+use crate::runtime::replica::{ReplicaError, ReplicaNode};
 use crate::runtime::site::Site;
 use crate::server::Role;
 
@@ -131,5 +131,8 @@ pub(super) async fn run(arguments: Arguments, stop: Stop) -> Outcome {
         dds.close().await;
         outcome
     });
-    Ok(serving.await??)
+    match serving.await? {
+        Err(ReplicaError::NoMember(cause)) => Err(Failure::Usage(cause)),
+        outcome => Ok(outcome?),
+    }
 }

@@ -22,7 +22,7 @@ const MAX_ANSWER_BYTES: usize = 256 << 20;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// Words, "a phrase", AND, OR, NOT, and fields such as headline:storm or topic:sport [default: every story]
+    /// Words, "a phrase", AND, OR, NOT, and fields such as headline:storm or topic:sport. Put the whole in single quotes [default: every story]
     #[arg(value_name = "Q")]
     query: Vec<String>,
     /// The gateway. Its token is read from REVENGE_TOKEN
@@ -36,7 +36,7 @@ pub(super) struct Arguments {
         hide_default_value = true
     )]
     from: String,
-    /// Only stories published on this day or earlier, or before this time
+    /// Only stories published on this day or earlier, or until this time
     #[arg(
         long,
         value_name = "DATE",

@@ -17,11 +17,12 @@ use self::folder::Folder;
 use self::script::Script;
 use self::webhook::Webhook;
 use self::wire::Wire;
+use crate::accounts::Account;
 use crate::accounts::notes::without_notes;
-use crate::accounts::sight::withdrawal_of;
+use crate::accounts::sight::{Sight, withdrawal, withdrawal_of};
 use crate::formats::json;
 use crate::formats::output::Format;
-use crate::item::Item;
+use crate::item::{Item, Status};
 use crate::protocol::sink::event::{Event, Notice, Origin};
 use crate::sys::private_file;
 
@@ -55,14 +56,23 @@ impl Problem {
 struct Queued {
     item: Item,
     origin: Origin,
-    /// It withholds a story whose later version is not for this target.
-    is_stand_in: bool,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Wanted,
+    /// Of a story that was never in the target's topics, unless those have changed.
+    OtherWithdrawal,
+    /// It withholds a story whose later version the target does not get.
+    StandIn,
 }
 
 pub(crate) struct Delivery {
     target: Target,
     format: Format,
-    keeps_notes: bool,
+    /// What the target may see.
+    rights: Account,
     queue: VecDeque<Queued>,
     failures: u32,
     pub(crate) refused_file: PathBuf,
@@ -73,13 +83,13 @@ impl Delivery {
     pub(crate) fn new(
         target: Target,
         format: Format,
-        keeps_notes: bool,
+        rights: Account,
         refused_file: PathBuf,
     ) -> Self {
         Self {
             target,
             format,
-            keeps_notes,
+            rights,
             queue: VecDeque::new(),
             failures: 0,
             refused_file,
@@ -104,17 +114,28 @@ impl Delivery {
 
     /// A target hears no notices, so it learns from a hold that what it has is out of date.
     pub(crate) fn push(&mut self, event: Event, origin: Origin) {
-        let (item, is_stand_in) = match event {
-            Event::Item(item) if self.keeps_notes => (item, false),
-            Event::Item(item) => (without_notes(&item).unwrap_or(item), false),
-            Event::Notice(Notice::Changed { id, version }) => (withdrawal_of(&id, version), true),
+        let (read, former_topics) = (&self.rights.read, &origin.lineage.former_topics);
+        let (item, kind) = match event {
+            Event::Item(item) => match self.rights.sight(&item, former_topics, false) {
+                Sight::Whole if self.rights.editor => (item, Kind::Wanted),
+                Sight::Whole => (without_notes(&item).unwrap_or(item), Kind::Wanted),
+                _ if item.status == Status::Usable => (withdrawal(&item), Kind::StandIn),
+                _ if read.admit(former_topics) => (withdrawal(&item), Kind::Wanted),
+                _ => (withdrawal(&item), Kind::OtherWithdrawal),
+            },
+            Event::Notice(Notice::Changed { id, version }) => {
+                // Another wire knows for itself whether it has the story. A link may not tell its topics.
+                if !matches!(self.target, Target::Wire(_))
+                    && !former_topics.is_empty()
+                    && !read.admit(former_topics)
+                {
+                    return;
+                }
+                (withdrawal_of(&id, version), Kind::StandIn)
+            }
             Event::Notice(_) => return,
         };
-        self.queue.push_back(Queued {
-            item,
-            origin,
-            is_stand_in,
-        });
+        self.queue.push_back(Queued { item, origin, kind });
     }
 
     /// Tries to deliver all that is queued. If some is left, it says how long to wait first.
@@ -140,6 +161,7 @@ impl Delivery {
                 break;
             };
             let subject = format!("version {} of {:?}", item.version, item.id);
+            let is_refused = matches!(outcome, Err(Problem::Refused(_)));
             match outcome {
                 Ok(()) if self.failures > 0 => {
                     info!("{subject} was delivered at attempt {}", self.failures + 1)
@@ -167,10 +189,23 @@ impl Delivery {
                     return Err(format!("{subject} was not delivered: {cause}"));
                 }
             }
-            self.queue.pop_front();
             self.failures = 0;
+            // The other wire must not go on with the version that a refused one corrects.
+            if let Some(Queued { item, origin, .. }) = self.queue.pop_front()
+                && is_refused
+                && matches!(self.target, Target::Wire(_))
+                && item.status == Status::Usable
+                && item.version > 1
+                && self.queue.iter().all(|later| later.item.id != item.id)
+            {
+                self.queue.push_back(Queued {
+                    item: withdrawal(&item),
+                    origin,
+                    kind: Kind::StandIn,
+                });
+            }
         }
-        Ok(None)
+        Ok((!self.queue.is_empty()).then_some(Duration::ZERO))
     }
 
     /// Chance keeps many senders from all coming back at once.

@@ -3,26 +3,31 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::{Problem, Queued};
+use super::{Kind, Problem, Queued};
 use crate::client::Client;
 use crate::client::source::Source;
 use crate::error::Error;
+use crate::item::filter::Topics;
 use crate::item::{Item, Status};
 use crate::protocol::publish_options::{
-    CAME_ANOTHER_WAY, CAME_FROM_HERE, NOT_OWN_STORY, PublishOptions, UNKNOWN_STORY,
+    CAME_ANOTHER_WAY, CAME_FROM_HERE, PublishOptions, UNKNOWN_STORY,
 };
 
 /// Items that are sent before the first is acked.
 pub(super) const WINDOW: usize = 256;
 pub(super) const WINDOW_BYTES: usize = 2 << 20;
+/// The mark of every feed.
+const ANY_FEED: &str = "feed";
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Wire {
     /// It never gives an item up, so that none overtakes another.
     pub(crate) client: Client,
     pub(crate) source: Source,
-    /// Tells this feed's stories from those of one with another filter.
+    /// Tells this feed's stories from those of another.
     pub(crate) mark: String,
+    /// An item crosses with only these of its topics: the other wire may allow the feed no others.
+    pub(crate) topics: Topics,
 }
 
 impl Wire {
@@ -30,10 +35,11 @@ impl Wire {
         let publishing = async {
             let mut sent = Vec::new();
             for queued in queue {
-                let item = Item {
+                let mut item = Item {
                     version: 0,
                     ..queued.item.clone()
                 };
+                item.topics.retain(|topic| self.topics.includes(topic));
                 sent.push(self.source.send_with(item, self.options(queued)).await);
             }
             let mut outcomes = Vec::new();
@@ -55,30 +61,28 @@ impl Wire {
         outcomes
     }
 
-    fn options(
-        &self,
-        Queued {
-            item,
-            origin,
-            is_stand_in,
-        }: &Queued,
-    ) -> PublishOptions {
-        let own = [origin.journal.0.to_string(), self.mark.clone()];
+    fn options(&self, Queued { item, origin, kind }: &Queued) -> PublishOptions {
+        let mut via = origin.lineage.via.clone();
+        via.extend([
+            origin.journal.0.to_string(),
+            ANY_FEED.to_owned(),
+            self.mark.clone(),
+        ]);
+        via.sort();
+        via.dedup();
+        // If the other wire had the embargoed version, it ends the embargo itself, and this is a duplicate.
+        let ends_embargo = origin.lineage.is_reissue && item.embargoed.is_some();
         PublishOptions {
             // The other wire numbers for itself. With this, a return to an earlier text is no duplicate there.
-            occurrence: item.version.saturating_sub(1),
+            occurrence: item.version.saturating_sub(1 + u32::from(ends_embargo)),
             lifts_embargo: item.embargoed.is_none(),
-            // A sink is told of every withdrawal, and the other wire need hear only of its own stories.
             needs_story: item.status != Status::Usable,
-            via: origin
-                .lineage
-                .via
-                .iter()
-                .filter(|via| **via != self.mark)
-                .cloned()
-                .chain(own)
-                .collect(),
-            if_via: is_stand_in.then(|| self.mark.clone()),
+            via,
+            if_via: match kind {
+                Kind::Wanted => None,
+                Kind::OtherWithdrawal => Some(ANY_FEED.to_owned()),
+                Kind::StandIn => Some(self.mark.clone()),
+            },
             ..PublishOptions::new().automatic()
         }
     }
@@ -93,7 +97,7 @@ fn judge(item: &Item, outcome: Result<(), Error>) -> Result<(), Problem> {
     let is_needless = |cause: &str| {
         // The id comes first, and could imitate these words.
         let cause = cause.replace(&format!("{:?}", item.id), "");
-        let unknown = [CAME_ANOTHER_WAY, UNKNOWN_STORY, NOT_OWN_STORY];
+        let unknown = [CAME_ANOTHER_WAY, UNKNOWN_STORY];
         cause.contains(CAME_FROM_HERE)
             || (item.status != Status::Usable && unknown.iter().any(|words| cause.contains(words)))
     };

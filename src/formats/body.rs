@@ -14,7 +14,11 @@ pub(crate) struct Body<'a> {
 
 impl<'a> Body<'a> {
     pub(crate) fn of(item: &'a Item) -> Self {
-        match item.content_type == ninjs::CONTENT_TYPE {
+        match item
+            .content_type
+            .to_ascii_lowercase()
+            .starts_with(ninjs::CONTENT_TYPE)
+        {
             true => item
                 .body
                 .parse()

@@ -85,6 +85,7 @@ pub(crate) struct Lineage {
     pub(crate) via: Vec<String>,
     /// Only those who ask for embargoed news get this version.
     pub(crate) is_under_embargo: bool,
+    pub(crate) is_reissue: bool,
 }
 
 /// A stored item, with what its record says beside it.
@@ -94,7 +95,6 @@ pub(crate) struct Opened {
     pub(crate) lineage: Lineage,
     /// The DEADLINE that its source offers, or 0.
     pub(crate) deadline_ms: u64,
-    pub(crate) is_reissue: bool,
 }
 
 impl Opened {
@@ -213,11 +213,12 @@ impl Batch {
     /// `None` if the record is absent or unreadable.
     pub(crate) fn open(&self, entry: &Entry, record: &[u8]) -> Option<Opened> {
         let record = Record::decode(record).ok()?;
-        let (deadline_ms, is_reissue) = (record.deadline_ms, record.has(REISSUE));
+        let deadline_ms = record.deadline_ms;
         let lineage = Lineage {
             former_topics: record.list(FORMER_TOPIC).cloned().collect(),
             via: record.list(VIA).cloned().collect(),
             is_under_embargo: record.embargo(self.stored_at).is_some(),
+            is_reissue: record.has(REISSUE),
         };
         let mut item = record.into_item(self.journal.priority()).ok()?;
         item.version = entry.version;
@@ -226,7 +227,6 @@ impl Batch {
             item,
             lineage,
             deadline_ms,
-            is_reissue,
         })
     }
 

@@ -22,7 +22,6 @@ pub(crate) const IF_VIA: &str = "publish.if-via";
 pub(crate) const CAME_FROM_HERE: &str = "came from this wire, so it is not taken back";
 pub(crate) const CAME_ANOTHER_WAY: &str = "did not come by this feed";
 pub(crate) const UNKNOWN_STORY: &str = "is unknown to the wire";
-pub(crate) const NOT_OWN_STORY: &str = "is no story of the account";
 
 /// How an item joins its story. By default, content that the wire already holds is a duplicate, and
 /// other content is the next version.

@@ -147,7 +147,7 @@ impl<'a> Parser<'a> {
             return Err(self.error(start, "a word is missing here"));
         }
         let is_minus = start.strip_prefix('-').is_some_and(|next| {
-            next.starts_with(|c: char| c.is_alphanumeric() || c == '(' || QUOTES.contains(&c))
+            next.starts_with(|c: char| c.is_alphabetic() || c == '(' || QUOTES.contains(&c))
         });
         if word == "NOT" || is_minus {
             self.skip(if is_minus { 1 } else { word.len() });
@@ -227,11 +227,23 @@ impl<'a> Parser<'a> {
 fn term(field: Option<&str>, value: &str) -> Result<Option<Query>, String> {
     let path = |kind, value: String| Key::of_topics(kind, [&value]).pop().map(Query::Key);
     Ok(match field {
+        Some("topic" | "language")
+            if value.contains('*') || value.trim_matches([' ', '/']).is_empty() =>
+        {
+            return Err("name one; it includes those below it".to_owned());
+        }
         Some(kind @ "topic") => path(kind, value.to_owned()),
         Some(kind @ "language") => path(kind, value.replace(['-', '_'], "/")),
         Some(kind @ "id") => Some(Query::Key(Key::new(kind, value))),
         Some(kind @ "subject") => Some(Query::Key(Key::new(kind, &value.to_lowercase()))),
         Some(kind @ "priority") => {
+            // The desk's names for them count too.
+            let value = match value.to_lowercase().as_str() {
+                "flash" => "gold",
+                "urgent" => "silver",
+                "routine" => "basic",
+                _ => value,
+            };
             let priority = value
                 .parse::<Priority>()
                 .map_err(|error| error.to_string())?;

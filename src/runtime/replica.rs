@@ -49,6 +49,8 @@ pub(crate) enum ReplicaError {
     ShortAlone { folder: PathBuf, error: StoreError },
     #[error("{0}")]
     Refused(String),
+    #[error("{0}")]
+    NoMember(String),
 }
 
 /// What runs beside a replica, for as long as its store is open.
@@ -152,6 +154,7 @@ impl ReplicaNode {
                     );
                     return Ok(());
                 }
+                Ok(Some(Halt::NoMember(cause))) => return Err(ReplicaError::NoMember(cause)),
                 Ok(Some(Halt::Refused(cause))) => return Err(ReplicaError::Refused(cause)),
                 Ok(Some(Halt::Damaged(corruption))) | Err(StoreError::Damaged(corruption)) => {
                     corruption

@@ -62,6 +62,8 @@ impl Drop for Connection {
 #[derive(Clone)]
 pub(super) struct Caller {
     pub(super) account: Arc<Account>,
+    /// Not so for `HEAD`.
+    pub(super) gets_body: bool,
     /// A server without accounts has no limits for its operator.
     customer: Option<(Arc<Connection>, watch::Receiver<InForce>)>,
 }
@@ -133,6 +135,7 @@ impl Customers {
         }
         Ok(Caller {
             account: Arc::clone(account),
+            gets_body: true,
             customer: Some((Arc::new(connection), usage.account.subscribe())),
         })
     }
@@ -227,6 +230,7 @@ impl Caller {
     pub(super) fn operator() -> Self {
         Self {
             account: Arc::new(Account::operator()),
+            gets_body: true,
             customer: None,
         }
     }
@@ -296,7 +300,7 @@ impl Caller {
     pub(super) fn is_first_fetch(&self, item: &Item) -> bool {
         let key = story_key(&item.id) ^ (u64::from(item.version) << 2 | item.status as u64);
         let mut is_first = false;
-        if let Some(usage) = self.usage() {
+        if let Some(usage) = self.usage().filter(|_| self.gets_body) {
             lock(&usage.fetched).touch(key, || is_first = true);
         }
         is_first

@@ -16,6 +16,7 @@ use crate::archive::deliveries::Deliveries;
 use crate::client::Client;
 use crate::client::options::SinkOptions;
 use crate::client::sink::Sink;
+use crate::item::Item;
 use crate::protocol::journal::Heads;
 use crate::qos::policy::Reliability;
 use crate::sys::budget::Budget;
@@ -205,7 +206,19 @@ impl Reader {
         Ok(())
     }
 
-    /// Cancel-safe. What it returns counts as delivered.
+    /// Call it once the item is in an answer.
+    pub(super) fn record(&self, item: &Item) {
+        if let Some(deliveries) = self
+            .wire
+            .deliveries
+            .as_ref()
+            .filter(|_| self.caller.is_customer() && self.caller.gets_body)
+        {
+            deliveries.record(&self.caller.account.name, item, self.route);
+        }
+    }
+
+    /// Cancel-safe.
     pub(super) async fn next(&mut self) -> Result<Told, Refusal> {
         loop {
             self.review()?;
@@ -224,15 +237,6 @@ impl Reader {
                 continue;
             }
             if let Some(told) = self.view.tell(&news, &mut self.given, is_shared) {
-                if let Some((deliveries, item)) = self
-                    .wire
-                    .deliveries
-                    .as_ref()
-                    .filter(|_| self.caller.is_customer())
-                    .zip(told.item())
-                {
-                    deliveries.record(&self.caller.account.name, item, self.route);
-                }
                 return Ok(told);
             }
         }

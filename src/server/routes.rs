@@ -142,7 +142,8 @@ async fn check_origin(State(service): Shared, request: Request) -> Result<Reques
 }
 
 async fn check_token(State(service): Shared, mut request: Request) -> Result<Request, Refusal> {
-    let caller = service.guard.check_token(request.headers())?;
+    let mut caller = service.guard.check_token(request.headers())?;
+    caller.gets_body = request.method() != Method::HEAD;
     request.extensions_mut().insert(caller);
     Ok(request)
 }

@@ -128,6 +128,7 @@ impl Subscription {
             Told::Notice(notice) => write_notice(piece, notice)?,
             told => {
                 self.common.items.fetch_add(1, Ordering::Relaxed);
+                told.item().inspect(|item| self.reader.record(item));
                 piece.extend(b"data: ");
                 self.large = self.write_item(piece, told)?.map(|line| (line, 0));
             }

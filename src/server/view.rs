@@ -103,8 +103,8 @@ impl View {
         match (news.event.as_ref()?, &news.origin) {
             (Event::Item(item), Some(origin)) => self.tell_of_item(news, item, origin, given),
             (Event::Notice(Notice::Changed { id, version }), Some(origin)) => {
-                let Origin { lineage, .. } = origin;
-                let is_barred = lineage.is_under_embargo
+                let Origin { entry, lineage, .. } = origin;
+                let is_barred = entry.is_under_embargo()
                     && !self.account.embargoed
                     && self.account.read.admit(&lineage.former_topics);
                 self.tell_of_change(&withdrawal_of(id, *version), origin, is_barred, given)

@@ -85,7 +85,10 @@ fn seal_head(row: u64, batch: &Batch, stored: &[u8]) -> Vec<u8> {
 }
 
 fn insert(transaction: &Connection, header: &RowHeader, batch: &Batch) -> rusqlite::Result<()> {
-    let (row, stored) = (header.offset.row, compress(&batch.records));
+    let (row, stored) = (
+        header.offset.row,
+        compress(&batch.records, batch.entries.len()),
+    );
     let values = params![
         key(row),
         key(batch.journal.0),

@@ -10,14 +10,19 @@ const LEVEL: i32 = 1;
 const LEVEL_OF_LARGE: i32 = -3;
 const LEVEL_TO_FIT: i32 = 9;
 
-pub(super) fn compress(records: &[u8]) -> Cow<'_, [u8]> {
+/// To zero one record of several breaks the others' references to it, so some room is kept.
+pub(super) fn compress(records: &[u8], count: usize) -> Cow<'_, [u8]> {
+    let spare = if count > 1 { 32 + 8 * count } else { 0 };
     let level = if records.len() < LARGE_BYTES {
         LEVEL
     } else {
         LEVEL_OF_LARGE
     };
     match zstd::bulk::compress(records, level) {
-        Ok(frame) if frame.len() < records.len() / 8 * 7 => frame.into(),
+        Ok(mut frame) if frame.len() + spare < records.len() / 8 * 7 => {
+            frame.resize(frame.len() + spare, 0);
+            frame.into()
+        }
         _ => records.into(),
     }
 }
@@ -40,4 +45,31 @@ pub(super) fn decompress(stored: &[u8], length: usize) -> Option<Vec<u8>> {
     }
     let frame = zstd::zstd_safe::find_frame_compressed_size(stored).ok()?;
     zstd::bulk::decompress(stored.get(..frame)?, length).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_keeps_its_length_whichever_of_its_like_records_are_zeroed() {
+        let rng = &mut fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let body = String::from_iter((0..rng.usize(200..2000)).map(|_| rng.alphabetic()));
+            let mut records = Vec::from_iter(
+                (0..rng.usize(2..60)).map(|number| format!("story {number} {body}").into_bytes()),
+            );
+            let whole = records.concat();
+            let stored = compress(&whole, records.len()).into_owned();
+            assert!(stored.len() < whole.len());
+            assert_eq!(decompress(&stored, whole.len()).as_ref(), Some(&whole));
+            for _ in 0..5 {
+                rng.choice(&mut records).unwrap().fill(0);
+                let erased = records.concat();
+                let again = compress_to(&erased, stored.len());
+                assert_eq!(again.len(), stored.len());
+                assert_eq!(decompress(&again, whole.len()).as_ref(), Some(&erased));
+            }
+        }
+    }
 }

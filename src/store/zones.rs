@@ -15,6 +15,8 @@ use crate::protocol::record::Record;
 
 const FULL_BYTES: usize = 2 << 20;
 const FULL_TOPICS: usize = 2048;
+/// So that one search does not hold up the replica.
+const ZONES_AT_ONCE: i64 = 64;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Zone {
@@ -57,16 +59,17 @@ impl Zone {
     }
 }
 
-/// The last row up to this one that may have one of the topics, or 0.
+/// A row up to this one, or 0, after which none has one of the topics.
 pub(super) fn last_row_with(
     connection: &Connection,
     topics: &Topics,
     mut row: u64,
 ) -> Result<u64, StoreError> {
     let wanted: Vec<_> = topics.folded().iter().map(hash).collect();
-    let mut newest_first = connection
-        .prepare_cached("SELECT zone FROM zones WHERE first_row <= ? ORDER BY first_row DESC")?;
-    let mut zones = newest_first.query([key(row)])?;
+    let mut newest_first = connection.prepare_cached(
+        "SELECT zone FROM zones WHERE first_row <= ? ORDER BY first_row DESC LIMIT ?",
+    )?;
+    let mut zones = newest_first.query([key(row), ZONES_AT_ONCE])?;
     while let Some(found) = zones.next()? {
         let zone: Zone = unseal(found, "zone")?;
         if !(zone.first_row..=zone.last_row).contains(&row)

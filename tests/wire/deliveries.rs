@@ -263,23 +263,54 @@ fn a_partner_gets_its_share_over_a_link_with_corrections_and_kills() {
         home.spawn(&[&["sub", "sport", "--query=NOT secret"], &target[..]].concat()),
     );
     feed.await_told("listening");
-    let item = |id: &str, headline: &str, topic: &str| json!({"id": id, "headline": headline, "topics": [topic], "note": "Private"});
+    let item = |id: &str, headline: &str, topic: &str| json!({"id": id, "headline": headline, "topics": [topic, "local"], "note": "Private"});
     let kill = |id: &str| json!({"id": id, "status": "canceled"});
-    home.publish(&[], [item("other", "Not theirs", "world"), kill("other")]);
-    let mut expected = Vec::new();
+    partner.publish(&[], [item("other", "Their own", "world")]);
+    home.publish(
+        &[],
+        [
+            item("other", "Not theirs", "world"),
+            kill("other"),
+            item("unsent", "A secret", "sport"),
+            kill("unsent"),
+        ],
+    );
+    let mut expected = vec!["other usable Their own"];
     for (item, arrives) in [
         (item("a", "First", "sport"), "a usable First"),
         (item("a", "Second", "sport"), "a usable Second"),
         (item("a", "Now secret", "sport"), "a withheld"),
         (item("a", "Open again", "sport"), "a usable Open again"),
+        (item("a", "Moved", "world"), "a withheld"),
         (kill("a"), "a canceled"),
     ] {
         home.publish(&[], [item]);
         expected.push(arrives);
         await_value(expected.clone(), || states(&sink));
     }
-    assert!(!sink.lines().concat().contains("Private"));
+    assert!(!sink.lines_from(1).concat().contains("Private"));
     feed.stop();
+}
+
+#[test]
+fn an_embargo_that_has_crossed_to_another_wire_ends_there_once() {
+    let [home, partner] = [(); 2].map(|()| Cluster::start(1, &[]));
+    let _feed = home.spawn(&[
+        "sub",
+        "--all",
+        "--embargoed",
+        &format!("--to=dds://{}", partner.number),
+    ]);
+    let [own, theirs] = [&home, &partner].map(|wire| wire.subscribe(&[]));
+    home.run(&["pub", "--id=a", "--headline=Early", "--embargo=3s"]);
+    own.await_lines(1);
+    home.run(&["pub", "--id=b", "--headline=Last"]);
+    await_value(true, || {
+        ["a", "b"]
+            .iter()
+            .all(|id| theirs.field("id").iter().any(|got| got == id))
+    });
+    assert_eq!(theirs.count(), 2, "{:?}", theirs.lines());
 }
 
 #[test]

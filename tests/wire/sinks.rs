@@ -140,3 +140,33 @@ fn a_signal_with_the_output_blocked_tears_no_line_and_repeats_none() {
         assert!(ids.into_iter().eq((0..count).map(|n| json!(n.to_string()))));
     }
 }
+
+/// The store notes the topics of each 2 MiB, and the search passes over what lacks them.
+#[test]
+fn the_last_items_of_a_rare_topic_are_found_far_back_in_every_priority() {
+    let mut cluster = Cluster::start(1, &[]);
+    for (number, priority) in ["basic", "gold", "basic", "silver"].into_iter().enumerate() {
+        cluster.publish(&[], [json!({"id": number.to_string(), "headline": "Needle", "topics": ["Rare/bird"], "priority": priority})]);
+        cluster.publish(
+            &[],
+            (0..30).map(
+                |_| json!({"headline": "Hay", "body": "x".repeat(150_000), "topics": ["common"]}),
+            ),
+        );
+        if number == 1 {
+            cluster.restart_all();
+        }
+    }
+    for (count, expected) in [
+        ("1", &["3"][..]),
+        ("2", &["2", "3"]),
+        ("3", &["1", "2", "3"]),
+        ("9", &["0", "1", "2", "3"]),
+    ] {
+        let mut found = cluster
+            .run(&["sub", "--json", "rare", "--last", count, "--idle=100ms"])
+            .field("id");
+        found.sort();
+        assert_eq!(found, expected);
+    }
+}

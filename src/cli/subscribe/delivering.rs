@@ -10,6 +10,7 @@ use url::Url;
 
 use super::Arguments;
 use super::idle::Idle;
+use crate::accounts::Account;
 use crate::cli::common::period;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output::tell;
@@ -22,6 +23,7 @@ use crate::delivery::webhook::Webhook;
 use crate::delivery::wire::Wire;
 use crate::delivery::{Delivery, Target};
 use crate::formats::output::Format;
+use crate::item::filter::Topics;
 use crate::keys::credential::{Credential, Role};
 use crate::keys::source_key::SourceKey;
 use crate::protocol::address::MAX_DOMAIN;
@@ -128,13 +130,26 @@ pub(super) async fn open(arguments: &Arguments, qos: &SinkQos) -> Outcome<Option
         .clone()
         .or(beside_cursor)
         .unwrap_or_else(|| Path::new("revenge-data/refused.jsonl").into());
+    if qos.min_separation.is_some() && !qos.paced {
+        return Err(Failure::usage(
+            "a delivery drops no item, so --min-separation needs --paced",
+        ));
+    }
+    let rights = Account {
+        read: topics(qos),
+        editor: flags.notes || flags.exec.is_some(),
+        ..Account::operator()
+    };
     let format = arguments.format.chosen().unwrap_or(Format::Json);
-    Ok(Some(Delivery::new(
-        target,
-        format,
-        flags.notes || flags.exec.is_some(),
-        refused,
-    )))
+    Ok(Some(Delivery::new(target, format, rights, refused)))
+}
+
+fn topics(qos: &SinkQos) -> Topics {
+    if qos.filter.topics.is_empty() {
+        Topics::all()
+    } else {
+        Topics::new(&qos.filter.topics)
+    }
 }
 
 async fn open_wire(arguments: &Arguments, qos: &SinkQos, place: &Place) -> Outcome<Wire> {
@@ -174,14 +189,16 @@ async fn open_wire(arguments: &Arguments, qos: &SinkQos, place: &Place) -> Outco
         Some(file) => client.signed_source(SourceQos::default(), &SourceKey::load(file)?)?,
         None => client.source(SourceQos::default())?,
     };
-    let selection = serde_json::json!([qos.filter, arguments.query]).to_string();
+    // A feed with a cursor file stays the same one when its filter changes.
+    let identity = match &arguments.durable {
+        Some(file) => std::path::absolute(file)?.display().to_string(),
+        None => serde_json::json!([qos.filter, arguments.query]).to_string(),
+    };
     Ok(Wire {
         client,
         source,
-        mark: format!(
-            "feed:{}",
-            &blake3::hash(selection.as_bytes()).to_hex()[..16]
-        ),
+        topics: topics(qos),
+        mark: format!("feed:{}", &blake3::hash(identity.as_bytes()).to_hex()[..16]),
     })
 }
 

@@ -52,7 +52,7 @@ impl Replica {
             self.halt = Some(Halt::Removed);
         } else if is_dismissed && !self.membership.joins() {
             let (id, members) = (self.config.id, listed(&self.members().ids));
-            self.halt = Some(Halt::Refused(format!(
+            self.halt = Some(Halt::NoMember(format!(
                 "replica {id} is not among the members {members}; \
                  to make it one, start it with --join and run `revenge members add {id}`"
             )));

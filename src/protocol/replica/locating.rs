@@ -118,6 +118,10 @@ impl Locating {
             }
             let header = log.find(Position { journal, index })?;
             if self.skip_back(log, &header, index)? {
+                scanned += STEP_BYTES / 8;
+                if scanned > STEP_BYTES {
+                    return Ok(None);
+                }
                 continue;
             }
             let batch = log.censor(&log.load(&header)?)?;

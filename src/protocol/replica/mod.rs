@@ -79,6 +79,8 @@ pub(crate) struct Config {
 pub(crate) enum Halt {
     /// It does not belong in this domain.
     Refused(String),
+    /// The members have changed without it, so no restart will help.
+    NoMember(String),
     /// It was a member, and the others now hold all that it did.
     Removed,
     Damaged(Corruption),

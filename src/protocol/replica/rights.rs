@@ -6,7 +6,7 @@ use crate::protocol::fields::Field;
 use crate::protocol::grant::Grant;
 use crate::protocol::journal::JournalId;
 use crate::protocol::publish_options::{
-    CAME_ANOTHER_WAY, CAME_FROM_HERE, IF_VIA, NOT_OWN_STORY, VIA,
+    CAME_ANOTHER_WAY, CAME_FROM_HERE, FORCE, IF_VIA, NEEDS_STORY, VIA,
 };
 use crate::protocol::record::{ACCOUNT, Record};
 
@@ -64,9 +64,13 @@ pub(super) fn assign_account(
     };
     if let Some(grant) = grant {
         let is_own = owner == Some(&grant.account) && (!is_new || (is_usable && !record.revises));
-        if !grant.editor && !is_own {
+        // That is refused as unknown, which a feed can tell from a story that is not its own.
+        if !grant.editor
+            && !is_own
+            && (!is_new || !record.has(NEEDS_STORY) || record.has(FORCE) || record.version != 0)
+        {
             return Err(format!(
-                "{:?} {NOT_OWN_STORY} {}; only its own account or an editor can correct or withdraw a story",
+                "{:?} is no story of the account {}; only its own account or an editor can correct or withdraw a story",
                 record.id, grant.account
             ));
         }

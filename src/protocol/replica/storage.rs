@@ -135,7 +135,7 @@ pub(crate) trait Storage: Send {
     /// The first row of the journal that ends at this index or later.
     fn find(&self, position: Position) -> Result<Option<RowHeader>, Corruption>;
     fn load(&self, row: u64) -> Result<Arc<Batch>, Corruption>;
-    /// The last row up to this one that may have one of the topics, if only as a former one, or 0.
+    /// A row up to this one, or 0, after which none has one of the topics, even as a former one.
     fn last_row_with(&self, _: &Topics, row: u64) -> Result<u64, Corruption> {
         Ok(row)
     }

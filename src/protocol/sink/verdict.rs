@@ -17,6 +17,7 @@ pub(super) enum Verdict {
     Silent,
     Skip(SkipReason),
     /// The application may hold an earlier version of this story, and does not get this one.
+    /// Its own topics count among the former ones.
     Changed(String, Lineage),
     /// With the deadline that its source offers.
     Deliver(Item, Duration, Lineage),
@@ -60,7 +61,6 @@ impl Judge<'_> {
             item,
             lineage,
             deadline_ms,
-            is_reissue,
         } = match (entry.fate, batch.open(entry, record)) {
             (Fate::Whole | Fate::Superseded, Some(opened)) => opened,
             (Fate::Whole, None) => return Verdict::Skip(SkipReason::Unreadable),
@@ -75,7 +75,7 @@ impl Judge<'_> {
                 .is_none_or(|condition| condition.holds(&item));
         let is_withdrawal = item.status != Status::Usable;
         let is_released_twice = is_last_given && item.embargoed.is_some() && !self.takes_embargoed;
-        if is_reissue && (highest >= Some(rank) || is_released_twice) {
+        if lineage.is_reissue && (highest >= Some(rank) || is_released_twice) {
             return Verdict::Silent;
         }
         let offered = Duration::from_millis(deadline_ms);
@@ -89,7 +89,14 @@ impl Judge<'_> {
             // The filter may have changed since the story was handed over.
             None if is_withdrawal => Verdict::Deliver(item.without_text(), offered, lineage),
             None if entry.version > 1 && self.given.may_include(entry.story) => {
-                Verdict::Changed(item.id, lineage)
+                let former_topics = [item.topics, lineage.former_topics].concat();
+                Verdict::Changed(
+                    item.id,
+                    Lineage {
+                        former_topics,
+                        ..lineage
+                    },
+                )
             }
             None if passes => Verdict::Skip(SkipReason::Expired),
             None => Verdict::Silent,

@@ -27,9 +27,9 @@ async function post(item, version) {
   return (await (await request(`api/news${query}`, { method: "POST", headers, body: JSON.stringify(item) })).json()).acks[0];
 }
 
-/** What the wire set, and what the gateway added, is not sent back. */
+/** What the wire set and the gateway added is not sent back, and nor is an expiry that has passed. */
 function asItem({ version, verified, stored, display, ...item }) {
-  return item;
+  return new Date(item.expires) > new Date() ? item : { ...item, expires: null };
 }
 
 const toLocal = (time) => new Date(new Date(time) - new Date(time).getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
@@ -76,8 +76,8 @@ function show(fresh) {
   byId("editor-error").replaceChildren();
   if (!draft) return sessionStorage.removeItem("draft");
   say("", "");
-  setText("editor-title", draft.item ? `Correct version ${draft.version}` : "A new story");
-  setText("publish", draft.item ? "Publish the correction" : "Publish");
+  setText("editor-title", draft.version ? `Correct version ${draft.version}` : "A new story");
+  setText("publish", draft.version ? "Publish the correction" : "Publish");
   showPane("story");
   form.elements.headline.focus();
 }
@@ -102,7 +102,7 @@ export function resumeDraft() {
 export function write(story) {
   if (draft) return show(draft);
   form.reset();
-  if (story) fill(valuesOf(story.text));
+  if (story?.text) fill(valuesOf(story.text));
   const id = story?.id ?? `urn:uuid:${crypto.randomUUID()}`;
   show({ id, version: story?.latest.version, item: story?.text, opened: typed() });
 }
@@ -125,7 +125,7 @@ function showConflict({ latest, text }) {
     withheld: "Your draft is kept. Publishing it again releases the story.",
     canceled: "Your draft is kept. Publishing it again makes a new story.",
   }[latest.status];
-  const theirs = latest.status === "usable" ? differences(draft.item, latest) : [];
+  const theirs = latest.status === "usable" && draft.item ? differences(draft.item, latest) : [];
   if (latest.status === "canceled") {
     const values = typed();
     form.reset();
@@ -134,7 +134,7 @@ function showConflict({ latest, text }) {
   } else {
     const [item, values] = [text ?? draft.item, typed()];
     const mine = Object.entries(values).filter(([name, value]) => value !== draft.opened[name]);
-    fill(valuesOf(item));
+    if (item) fill(valuesOf(item));
     show({ id: draft.id, version: latest.version, item, opened: typed() });
     fill(Object.fromEntries(mine));
   }
@@ -153,6 +153,10 @@ form.onkeydown = (event) => {
 };
 form.onsubmit = async (event) => {
   event.preventDefault();
+  const { embargo } = typed();
+  if (embargo && embargo !== draft.opened.embargo && !(new Date(embargo) > new Date())) {
+    return setText("editor-error", "Not published: that embargo is already over. Mend its date, or clear it.");
+  }
   byId("publish").disabled = true;
   try {
     const { id, version, duplicate } = await post(edited(draft.item), draft.version);
@@ -161,7 +165,7 @@ form.onsubmit = async (event) => {
     location.hash = addressOf(id);
     byId("story").focus();
   } catch (error) {
-    const story = error.status === 422 && draft.item && (await changedSince(draft.id, draft.version));
+    const story = error.status === 422 && draft.version && (await changedSince(draft.id, draft.version));
     if (story) showConflict(story);
     else setText("editor-error", `Not published: ${notTaken(error)}. Your draft is kept.`);
   } finally {

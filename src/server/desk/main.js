@@ -79,6 +79,8 @@ byId("logout").onclick = () => {
   sessionStorage.clear();
   location.reload();
 };
+// It would not see again what it had embargoed.
+document.querySelector("[name=embargo]").parentElement.hidden = !account.embargoed;
 byId("write").hidden = !mayWrite;
 byId("write").onclick = () => write(null);
 document.addEventListener("keydown", pressKey);

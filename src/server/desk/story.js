@@ -30,8 +30,11 @@ async function get(id, rest) {
 
 /** With `latest`, and with `text`: the latest version that has any. */
 export async function fetchStory(id) {
-  const { versions } = await get(id, "");
-  return { id, versions, latest: versions.at(-1), text: versions.findLast(({ status }) => status === "usable") };
+  const { versions, hidden } = await get(id, "");
+  const [latest, text] = [versions.at(-1), versions.findLast(({ status }) => status === "usable")];
+  // The wire gives no one the text that a hold has overtaken, so the archive may lack the last.
+  const isTextLatest = text != null && versions.length - versions.indexOf(text) > latest.version - text.version;
+  return { id, versions, latest, text, hidden, isTextLatest };
 }
 
 function body({ display }) {
@@ -49,13 +52,13 @@ function links({ link, attachments = [] }) {
   return all.length > 0 && h("ul.note", {}, all.map(item));
 }
 
-function actions({ latest, text }) {
+function actions({ latest, text, hidden, isTextLatest }) {
   const button = (id, label, act, tone = "") => Object.assign(h(`button.${tone}`, { id, type: "button" }, label), { onclick: () => act(story) });
   const isHeld = latest.status === "withheld";
   return mayWrite && latest.status !== "canceled" && h("div.actions", {},
-    text && button("correct", isHeld ? "Correct and release" : "Correct or embargo", write, "primary"),
-    text && (isHeld || isUnderEmbargo(latest)) && button("release", isHeld ? "Release" : "Release now", release),
-    !isHeld && button("hold", "Hold", (story) => withdraw(story, "withheld")),
+    !hidden && button("correct", isHeld ? "Correct and release" : "Correct or embargo", write, "primary"),
+    !hidden && isTextLatest && (isHeld || isUnderEmbargo(latest)) && button("release", isHeld ? "Release" : "Release now", release),
+    (hidden || !isHeld) && button("hold", "Hold", (story) => withdraw(story, "withheld")),
     button("kill", "Kill", (story) => withdraw(story, "canceled"), "kill"));
 }
 
@@ -75,13 +78,16 @@ function versionRow(version, index, versions) {
 function article(story) {
   const { id, latest, text = latest, versions } = story;
   const banner = (tone, label, words) => h(`p.banner.${tone}`, {}, h("b", {}, label), " ", h("bdi", {}, words));
-  const state = { withheld: "Held: do not use.", canceled: "Killed: remove every copy." }[latest.status];
+  const state = story.hidden && latest.status !== "canceled"
+    ? "Out of date: its latest version is not for your account."
+    : { withheld: "Held: do not use.", canceled: "Killed: remove every copy." }[latest.status];
   const hasText = text.status === "usable";
   return [
     h("p.note", {}, tags(latest), clock(text.published), parts([text.verified ? `${text.source} ✓` : text.source, text.authors?.join(", "), text.place, text.topics.join(", ")])),
     h(`h2.${isFlash(latest) ? "flash" : ""}`, { dir: "auto" }, hasText ? text.headline : id),
     state && banner(latest.status, state, latest.headline),
     isUnderEmbargo(text) && banner("embargo", "Under embargo", `until ${new Date(text.embargoed).toLocaleString()}`),
+    mayWrite && hasText && !story.hidden && !story.isTextLatest && banner("withheld", "The archive lacks a later version.", `This is version ${text.version}: check it before you release it.`),
     text.note && banner("", "Note to editors:", text.note),
     actions(story),
     hasText && text.summary && h("p.summary", { dir: "auto" }, text.summary),

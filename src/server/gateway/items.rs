@@ -77,6 +77,9 @@ pub(super) async fn poll(
     )
     .await?;
     let told = gather(&mut reader, wait.clamp(MIN_WAIT, MAX_WAIT), limit).await?;
+    told.iter()
+        .filter_map(Told::item)
+        .for_each(|item| reader.record(item));
     let notice = |told: &Told| match told {
         Told::Notice(notice) => Some(describe(notice)),
         _ => None,

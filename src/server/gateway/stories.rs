@@ -11,17 +11,22 @@ use super::Gateway;
 use crate::archive::reading::Version;
 use crate::formats::body::Body;
 use crate::formats::json;
+use crate::item::Status;
 use crate::item::time::format_time;
 use crate::server::customers::Caller;
 use crate::server::query;
 use crate::server::reply::{self, Refusal, Reply};
 
-/// Larger or deeper markup is shown as its text: to parse it takes a time that grows with the square.
-const MAX_TAGS: usize = 5000;
+/// Larger markup is shown as its text: the parser may repeat all that came before at each tag.
+const MAX_MARKUP_BYTES: usize = 128 << 10;
+const MAX_BYTES_TIMES_TAGS: usize = 32 << 20;
 
 #[derive(Serialize)]
 struct Answer<I, J> {
     item: I,
+    /// The item only stands in for a version that the account may not see.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    hidden: bool,
     versions: Vec<Listed<J>>,
 }
 
@@ -41,14 +46,19 @@ struct Display {
     content: String,
     is_markup: bool,
     text: String,
-    /// It runs nothing, and loads nothing.
+    /// Of the last version with text. It runs nothing, and loads nothing.
     html: Option<String>,
 }
 
 impl Display {
-    fn of(version: &Version) -> Self {
+    fn of(version: &Version, has_html: bool) -> Self {
         let body = Body::of(&version.item);
-        let html = (body.is_markup && body.content.matches('<').count() <= MAX_TAGS).then(|| {
+        let bytes = body.content.len();
+        let is_small = || {
+            bytes <= MAX_MARKUP_BYTES
+                && bytes * body.content.matches('<').count() <= MAX_BYTES_TIMES_TAGS
+        };
+        let html = (has_html && body.is_markup && is_small()).then(|| {
             let mut sanitiser = ammonia::Builder::default();
             sanitiser
                 .rm_tags(["img", "map", "area"])
@@ -109,13 +119,22 @@ pub(super) async fn story_or_deliveries(
                 story.versions.iter().map(|version| &version.item),
                 "story",
             );
-            let versions = story.versions.iter().map(|version| Listed {
-                item: json::as_object(&version.item),
-                stored: format_time(version.stored.into()),
-                display: is_displayed.then(|| Display::of(version)),
-            });
+            let last_text = story
+                .versions
+                .iter()
+                .rposition(|version| version.item.status == Status::Usable);
+            let versions = story
+                .versions
+                .iter()
+                .enumerate()
+                .map(|(place, version)| Listed {
+                    item: json::as_object(&version.item),
+                    stored: format_time(version.stored.into()),
+                    display: is_displayed.then(|| Display::of(version, Some(place) == last_text)),
+                });
             reply::json_line(&Answer {
                 item: json::as_object(&story.latest.item),
+                hidden: story.is_hidden && account.editor,
                 versions: versions.collect(),
             })
         }))

@@ -61,7 +61,7 @@ fn two_members_are_replaced_under_load_and_then_the_third_dies() {
     cluster.replicas[&3].await_told("outranks --members");
     cluster.await_replicas("writable", &[true; 3]);
     Process::spawn(cluster.replica_command(1))
-        .exits(1)
+        .exits(2)
         .assert_told("is not among the members");
     assert_eq!(
         members(&cluster, &["list", "--json"]).exits(0).json()[0]["members"],

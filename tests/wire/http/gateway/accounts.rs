@@ -323,3 +323,29 @@ fn a_new_certificate_is_served_without_a_restart_and_a_broken_one_is_not() {
     gateway.await_told_times("keeps its last good certificate", warnings + 1);
     assert!(searches(&new));
 }
+
+#[test]
+fn a_correction_that_an_account_may_not_see_withholds_its_story() {
+    let agency = Agency::start(&[]);
+    let token = agency.add("paper", &["--read=sport"]);
+    let (_gateway, web) = agency.gateway("gateway", &[]);
+    let mut streams = ["", "name=own"].map(|query| web.with(&token).stream(query, ""));
+    for (id, flag) in [("a", "--embargo=1h"), ("b", "--topic=world")] {
+        agency.cluster.publish(&[], [story(id, "sport")]);
+        streams
+            .iter_mut()
+            .for_each(|stream| assert_eq!(stream.headlines(1), [id]));
+        agency.cluster.run(&["edit", id, "--headline=Secret", flag]);
+        for (_, item) in streams.iter_mut().map(|stream| stream.read()) {
+            assert_eq!(
+                json!([
+                    item["id"],
+                    item["version"],
+                    item["status"],
+                    item["headline"]
+                ]),
+                json!([id, 2, "withheld", ""])
+            );
+        }
+    }
+}

@@ -99,6 +99,9 @@ fn an_editor_writes_finds_corrects_holds_and_kills_a_story() {
     assert_eq!(await_last(5, "usable")["body"], corrected["body"]);
 
     browser.click("#correct");
+    browser.evaluate("document.querySelector('[name=embargo]').value = '2001-01-01T09:00'");
+    browser.click("#publish");
+    browser.await_text("#editor-error", "already over");
     browser.evaluate("document.querySelector('[name=embargo]').value = '2099-01-01T09:00'");
     browser.click("#publish");
     browser.await_text("#story .banner", "Under embargo");
@@ -173,4 +176,41 @@ fn a_body_full_of_scripts_runs_none_and_loads_nothing_and_a_customer_only_reads(
         browser.evaluate("document.documentElement.scrollWidth <= innerWidth"),
         true
     );
+}
+
+#[test]
+fn the_desk_releases_no_text_that_may_be_out_of_date() {
+    let Some(browser) = Browser::start() else {
+        return;
+    };
+    let agency = Agency::start(&[]);
+    let token = agency.add("editor", &["--editor"]);
+    let (gateway, web) = agency.gateway("gateway", &[]);
+    agency
+        .cluster
+        .publish(&[], [story("held", "world"), story("embargoed", "world")]);
+    web.with(&token).await_total("", 2);
+    gateway.stop();
+    agency
+        .cluster
+        .run(&["edit", "held", "--headline=Corrected"]);
+    agency.cluster.run(&["pub", "--withhold=held"]);
+    agency
+        .cluster
+        .run(&["edit", "embargoed", "--headline=Corrected", "--embargo=1h"]);
+
+    let (_gateway, web) = agency.gateway("gateway", &[]);
+    log_in(&browser, &web, &token);
+    for (id, told, buttons) in [
+        (
+            "held",
+            "lacks a later version",
+            ["Correct and release", "Kill"],
+        ),
+        ("embargoed", "not for your account", ["Hold", "Kill"]),
+    ] {
+        browser.evaluate(&format!("location.hash = '{id}'"));
+        browser.await_text("#story .banner", told);
+        browser.await_texts("#story button", |shown| shown == buttons);
+    }
 }

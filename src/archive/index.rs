@@ -1,13 +1,16 @@
 //! The index: one document for each story, and no stored text.
 
+use std::cmp::Reverse;
 use std::io;
 use std::path::Path;
 
 use futures::FutureExt;
 use serde::{Deserialize, Serialize};
-use tantivy::collector::{Count, TopDocs};
+use tantivy::Searcher;
+use tantivy::collector::TopDocs;
 use tantivy::directory::MmapDirectory;
 use tantivy::indexer::{IndexWriterOptions, LogMergePolicy};
+use tantivy::query::EnableScoring;
 use tantivy::{
     DocAddress, FutureResult, Index, IndexReader, IndexWriter, ReloadPolicy, SegmentMeta,
     TantivyError,
@@ -23,7 +26,8 @@ use crate::sys::private_file;
 const FOLDER: &str = "index";
 /// An index of any other version is made anew.
 const VERSION: u32 = 1;
-const WRITER_BYTES: usize = 96 << 20;
+/// For each of the two threads.
+const WRITER_BYTES: usize = 64 << 20;
 /// Larger segments are left as they are, since a kill has its segment written again.
 const MERGED_STORIES: usize = 20_000;
 
@@ -109,7 +113,7 @@ impl Writer {
             .try_into()?;
         let options = IndexWriterOptions::builder()
             .memory_budget_per_thread(WRITER_BYTES)
-            .num_worker_threads(1)
+            .num_worker_threads(2)
             .num_merge_threads(2);
         let writer = index.writer_with_options(options.build())?;
         writer.set_merge_policy(merge_policy());
@@ -214,33 +218,68 @@ impl Reader {
         page: std::ops::Range<usize>,
     ) -> Result<(usize, Vec<i64>)> {
         let (searcher, query) = (self.reader.searcher(), self.fields.query(query, now));
-        let top = TopDocs::with_limit(page.len().max(1)).and_offset(page.start);
-        let (total, found) = match order {
-            Order::Best => (
-                searcher.search(&query, &Count)?,
-                addresses(searcher.search(&query, &top.order_by_score())?),
-            ),
-            Order::Newest | Order::Changed => {
-                let top = top.order_by_u64_field(
-                    if order == Order::Newest { ORDER } else { SEQ },
-                    tantivy::Order::Desc,
-                );
-                let (total, found) = searcher.search(&query, &(Count, top))?;
-                (total, addresses(found))
+        let found = match order {
+            Order::Best => {
+                let best = searcher.search(
+                    &query,
+                    &TopDocs::with_limit(page.end.max(1)).order_by_score(),
+                )?;
+                best.into_iter().map(|(_, address)| address).collect()
             }
+            Order::Newest => highest(&searcher, &*query, ORDER, page.end)?,
+            Order::Changed => highest(&searcher, &*query, SEQ, page.end)?,
         };
         let mut rows = Vec::new();
-        for address in found {
+        for address in found.into_iter().skip(page.start) {
             let column = searcher
                 .segment_reader(address.segment_ord)
                 .fast_fields()
                 .u64(SEQ)?;
             rows.extend(column.first(address.doc_id).map(u64::cast_signed));
         }
-        Ok((total, rows))
+        Ok((query.count(&searcher)?, rows))
     }
 }
 
-fn addresses<T>(found: Vec<(T, DocAddress)>) -> Vec<DocAddress> {
-    found.into_iter().map(|(_, address)| address).collect()
+/// The matches with the highest values of a fast field. Segments follow time, so few need be read.
+fn highest(
+    searcher: &Searcher,
+    query: &dyn tantivy::query::Query,
+    field: &str,
+    count: usize,
+) -> Result<Vec<DocAddress>> {
+    let (weight, mut segments) = (
+        query.weight(EnableScoring::disabled_from_searcher(searcher))?,
+        Vec::new(),
+    );
+    for (number, segment) in (0..).zip(searcher.segment_readers()) {
+        segments.push((number, segment, segment.fast_fields().u64(field)?));
+    }
+    segments.sort_by_key(|(.., column)| Reverse(column.max_value()));
+    let (mut found, mut least) = (Vec::new(), 0);
+    for (number, segment, column) in segments {
+        if column.max_value() < least {
+            break;
+        }
+        weight.for_each_no_score(segment, &mut |documents| {
+            for &document in documents
+                .iter()
+                .filter(|&&document| !segment.is_deleted(document))
+            {
+                let value = column.first(document).filter(|&value| value >= least);
+                found
+                    .extend(value.map(|value| Reverse((value, DocAddress::new(number, document)))));
+            }
+        })?;
+        if let Some(last) = count.checked_sub(1).filter(|&last| last < found.len()) {
+            least = found.select_nth_unstable(last).1.0.0;
+            found.truncate(count);
+        }
+    }
+    found.sort_unstable();
+    Ok(found
+        .into_iter()
+        .take(count)
+        .map(|Reverse((_, address))| address)
+        .collect())
 }

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use tantivy::query::{ConstScorer, EnableScoring, Explanation, Query, Scorer, Weight};
+use tantivy::query::{ConstScorer, EmptyScorer, EnableScoring, Explanation, Query, Scorer, Weight};
 use tantivy::{DocId, DocSet, Result, Score, SegmentReader, TERMINATED};
 
 /// The name of a fast field, which has at most one value for a document.
@@ -29,6 +29,10 @@ impl Weight for InRange {
                 0..segment.max_doc(),
                 &mut documents,
             );
+        }
+        // tantivy knows this type, and then takes its faster ways with the rest of the query.
+        if documents.is_empty() {
+            return Ok(Box::new(EmptyScorer));
         }
         Ok(Box::new(ConstScorer::new(Listed { documents, at: 0 }, 0.0)))
     }

@@ -1,8 +1,8 @@
 //! What the index holds of a story, and how a query asks for it.
 
 use tantivy::query::{
-    AllQuery, BooleanQuery, BoostQuery, ConstScoreQuery, EmptyQuery, Occur, PhraseQuery,
-    Query as IndexQuery, TermQuery,
+    AllQuery, BooleanQuery, BoostQuery, EmptyQuery, Occur, PhraseQuery, Query as IndexQuery,
+    TermQuery,
 };
 use tantivy::schema::{
     self, FAST, IndexRecordOption, NumericOptions, Schema, TextFieldIndexing, TextOptions,
@@ -136,14 +136,14 @@ impl Fields {
 
     /// Leaves out what had expired by this time, if there is one.
     pub(super) fn query(&self, query: &Query, now: Option<WallTime>) -> Box<dyn IndexQuery> {
-        let Some(now) = now else {
-            return self.translate(query);
-        };
-        let expired = Box::new(InRange(EXPIRES, 0..time_order(now.0 + 1)));
-        Box::new(BooleanQuery::new(vec![
-            (Occur::Must, self.translate(query)),
-            (Occur::MustNot, expired),
-        ]))
+        let mut clauses = self.clauses(std::slice::from_ref(query));
+        if let Some(now) = now {
+            clauses.push((
+                Occur::MustNot,
+                Box::new(InRange(EXPIRES, 0..time_order(now.0 + 1))),
+            ));
+        }
+        Box::new(BooleanQuery::new(clauses))
     }
 
     fn translate(&self, query: &Query) -> Box<dyn IndexQuery> {
@@ -154,42 +154,43 @@ impl Fields {
                     .map(|&field| self.phrase(field, words))
                     .collect(),
             )),
-            Query::Key(key) => {
-                let term = TermQuery::new(
-                    Term::from_field_u64(self.keys, key.0),
-                    IndexRecordOption::Basic,
-                );
-                Box::new(ConstScoreQuery::new(Box::new(term), 0.0))
-            }
+            Query::Key(key) => Box::new(BoostQuery::new(self.key(*key), 0.0)),
             Query::Published(period) => Box::new(InRange(
                 ORDER,
                 time_order(period.start)..time_order(period.end),
             )),
-            Query::Not(_) => self.all_of(std::slice::from_ref(query)),
-            Query::All(parts) => self.all_of(parts),
+            Query::Not(_) | Query::All(_) => self.query(query, None),
             Query::Any(parts) => Box::new(BooleanQuery::union(
                 parts.iter().map(|part| self.translate(part)).collect(),
             )),
         }
     }
 
-    fn all_of(&self, parts: &[Query]) -> Box<dyn IndexQuery> {
+    fn clauses(&self, parts: &[Query]) -> Vec<(Occur, Box<dyn IndexQuery>)> {
         let mut clauses = Vec::new();
         self.add_clauses(parts, &mut clauses);
         if clauses.iter().all(|(occur, _)| *occur == Occur::MustNot) {
             clauses.push((Occur::Must, Box::new(AllQuery)));
         }
-        Box::new(BooleanQuery::new(clauses))
+        clauses
     }
 
     fn add_clauses(&self, parts: &[Query], clauses: &mut Vec<(Occur, Box<dyn IndexQuery>)>) {
         for part in parts {
             match part {
                 Query::All(parts) => self.add_clauses(parts, clauses),
+                Query::Published(period) if *period == (i64::MIN..i64::MAX) => {}
                 Query::Not(part) => clauses.push((Occur::MustNot, self.translate(part))),
                 part => clauses.push((Occur::Must, self.translate(part))),
             }
         }
+    }
+
+    fn key(&self, key: Key) -> Box<dyn IndexQuery> {
+        Box::new(TermQuery::new(
+            Term::from_field_u64(self.keys, key.0),
+            IndexRecordOption::Basic,
+        ))
     }
 
     fn phrase(&self, field: Field, words: &[String]) -> Box<dyn IndexQuery> {

@@ -222,6 +222,28 @@ fn the_index_and_a_live_subscription_agree() {
                 (live.len(), &live),
                 "seed {seed}: {text}"
             );
+            let newest = |page| {
+                let search = Search {
+                    query: query.clone(),
+                    order: Order::Newest,
+                    page,
+                    includes_withdrawn: false,
+                };
+                Vec::from_iter(
+                    fixture
+                        .archive
+                        .search(&Account::operator(), &search)
+                        .unwrap()
+                        .1
+                        .into_iter()
+                        .map(|hit| (hit.item.published, hit.item.id)),
+                )
+            };
+            let all = newest(0..1000);
+            assert!(
+                all.is_sorted_by(|one, other| one.0 >= other.0)
+                    && newest(3..8).iter().eq(all.iter().take(8).skip(3))
+            );
             telling += usize::from((1..latest.len()).contains(&live.len()));
         }
     }

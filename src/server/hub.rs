@@ -84,8 +84,12 @@ impl Hub {
             let shared = self.client.start_sink(options).await.ok()?;
             let recent = Arc::new(watch::Sender::new(Recent::default()));
             recent.send_modify(|recent| recent.push(News::of(sink, None)));
-            *lock(&self.running) = Arc::downgrade(&recent);
-            tokio::spawn(run(shared, recent));
+            let mut running = lock(&self.running);
+            // Another stream may have started it meanwhile.
+            if running.strong_count() == 0 {
+                *running = Arc::downgrade(&recent);
+                tokio::spawn(run(shared, recent));
+            }
         }
         let heads = sink.heads();
         let (mut reader, news) = self.after(|news| news.heads == heads)?;

@@ -1,4 +1,4 @@
-//! Accepts connections on a thread of its own, and bounds their number and their idleness.
+//! Accepts connections on threads of its own, and bounds their number and their idleness.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -18,6 +18,7 @@ use log::{error, warn};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::runtime::Builder;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -33,6 +34,7 @@ use crate::ingest::health::Health;
 const MAX_CONNECTIONS: u64 = 2560;
 /// A gateway's streams share a sink, and so cost less.
 const MAX_GATEWAY_CONNECTIONS: u64 = 16_384;
+const MAX_GATEWAY_THREADS: usize = 8;
 /// Beyond the limit, for one short answer each. They come out of the reserved files.
 const EXTRA_CONNECTIONS: usize = 128;
 /// The kernel would queue megabytes for each client that does not read. What is in flight is extra.
@@ -97,12 +99,17 @@ impl Server {
 
     /// Serves until the process ends. Returns where.
     pub(crate) fn start(self, subject: Subject) -> io::Result<SocketAddr> {
-        let most = match subject.role {
-            Role::Gateway => MAX_GATEWAY_CONNECTIONS,
-            _ => MAX_CONNECTIONS,
+        let (most, threads) = match subject.role {
+            Role::Gateway => (
+                MAX_GATEWAY_CONNECTIONS,
+                std::thread::available_parallelism()?
+                    .get()
+                    .min(MAX_GATEWAY_THREADS),
+            ),
+            _ => (MAX_CONNECTIONS, 1),
         };
         let tls = self.tls.clone();
-        self.spawn(most, move |guard, limit| {
+        self.spawn(most, threads, move |guard, limit| {
             // The rest are for health checks, metrics and publishing.
             let service = Arc::new(Service::new(subject, guard, tls, limit * 4 / 5));
             [
@@ -114,16 +121,23 @@ impl Server {
 
     /// Like [`start`](Self::start), for a publisher's inputs.
     pub(crate) fn start_for_inputs(self, health: Arc<Health>) -> io::Result<SocketAddr> {
-        self.spawn(MAX_CONNECTIONS, move |guard, _| {
+        self.spawn(MAX_CONNECTIONS, 1, move |guard, _| {
             let router = super::inputs::router(guard, health);
             [router.clone(), router]
         })
     }
 
-    fn spawn(self, most: u64, routers: impl Routers) -> io::Result<SocketAddr> {
+    fn spawn(self, most: u64, threads: usize, routers: impl Routers) -> io::Result<SocketAddr> {
         let address = self.listener.local_addr()?;
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
-        let runtime = runtime.enable_all().build()?;
+        let mut runtime = match threads {
+            1 => Builder::new_current_thread(),
+            _ => Builder::new_multi_thread(),
+        };
+        let runtime = runtime
+            .worker_threads(threads)
+            .thread_name("http")
+            .enable_all()
+            .build()?;
         let serving = move || {
             let Err(cause) = runtime.block_on(self.serve(most, routers));
             error!("HTTP has stopped: {cause}");

@@ -3,12 +3,21 @@
 //! They are plain exactly if they are as long as their entries say.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
+
+use zstd::bulk::{Compressor, Decompressor};
 
 /// Larger rows come in a flood, when time counts for more, and have more in common.
 const LARGE_BYTES: usize = 32 << 10;
 const LEVEL: i32 = 1;
 const LEVEL_OF_LARGE: i32 = -3;
 const LEVEL_TO_FIT: i32 = 9;
+
+// To make one takes longer than a small row does.
+thread_local! {
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
 
 /// To zero one record of several breaks the others' references to it, so some room is kept.
 pub(super) fn compress(records: &[u8], count: usize) -> Cow<'_, [u8]> {
@@ -18,7 +27,11 @@ pub(super) fn compress(records: &[u8], count: usize) -> Cow<'_, [u8]> {
     } else {
         LEVEL_OF_LARGE
     };
-    match zstd::bulk::compress(records, level) {
+    let frame = COMPRESSOR.with_borrow_mut(|compressor| {
+        compressor.set_compression_level(level)?;
+        compressor.compress(records)
+    });
+    match frame {
         Ok(mut frame) if frame.len() + spare < records.len() / 8 * 7 => {
             frame.resize(frame.len() + spare, 0);
             frame.into()
@@ -44,7 +57,8 @@ pub(super) fn decompress(stored: &[u8], length: usize) -> Option<Vec<u8>> {
         return Some(stored.to_vec());
     }
     let frame = zstd::zstd_safe::find_frame_compressed_size(stored).ok()?;
-    zstd::bulk::decompress(stored.get(..frame)?, length).ok()
+    DECOMPRESSOR
+        .with_borrow_mut(|decompressor| decompressor.decompress(stored.get(..frame)?, length).ok())
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Measures many event streams on one replica: opens them, posts items, and times each arrival.
+//! Measures many event streams on one replica or gateway: opens them, posts items, and times each arrival.
 //!
 //! With `revenge replica --http 8080` running:
 //!

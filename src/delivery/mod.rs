@@ -62,10 +62,8 @@ struct Queued {
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Wanted,
-    /// Of a story that was never in the target's topics, unless those have changed.
-    OtherWithdrawal,
-    /// It withholds a story whose later version the target does not get.
-    StandIn,
+    /// A withdrawal that is only for a story that this delivery gave. Another's may have the same id.
+    IfGiven,
 }
 
 pub(crate) struct Delivery {
@@ -119,9 +117,10 @@ impl Delivery {
             Event::Item(item) => match self.rights.sight(&item, former_topics, false) {
                 Sight::Whole if self.rights.editor => (item, Kind::Wanted),
                 Sight::Whole => (without_notes(&item).unwrap_or(item), Kind::Wanted),
-                _ if item.status == Status::Usable => (withdrawal(&item), Kind::StandIn),
-                _ if read.admit(former_topics) => (withdrawal(&item), Kind::Wanted),
-                _ => (withdrawal(&item), Kind::OtherWithdrawal),
+                _ if item.status != Status::Usable && read.admit(former_topics) => {
+                    (withdrawal(&item), Kind::Wanted)
+                }
+                _ => (withdrawal(&item), Kind::IfGiven),
             },
             Event::Notice(Notice::Changed { id, version }) => {
                 // Another wire knows for itself whether it has the story. A link may not tell its topics.
@@ -131,7 +130,7 @@ impl Delivery {
                 {
                     return;
                 }
-                (withdrawal_of(&id, version), Kind::StandIn)
+                (withdrawal_of(&id, version), Kind::IfGiven)
             }
             Event::Notice(_) => return,
         };
@@ -201,7 +200,7 @@ impl Delivery {
                 self.queue.push_back(Queued {
                     item: withdrawal(&item),
                     origin,
-                    kind: Kind::StandIn,
+                    kind: Kind::IfGiven,
                 });
             }
         }

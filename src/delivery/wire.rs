@@ -16,8 +16,7 @@ use crate::protocol::publish_options::{
 /// Items that are sent before the first is acked.
 pub(super) const WINDOW: usize = 256;
 pub(super) const WINDOW_BYTES: usize = 2 << 20;
-/// The mark of every feed.
-const ANY_FEED: &str = "feed";
+
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Wire {
@@ -63,11 +62,7 @@ impl Wire {
 
     fn options(&self, Queued { item, origin, kind }: &Queued) -> PublishOptions {
         let mut via = origin.lineage.via.clone();
-        via.extend([
-            origin.journal.0.to_string(),
-            ANY_FEED.to_owned(),
-            self.mark.clone(),
-        ]);
+        via.extend([origin.journal.0.to_string(), self.mark.clone()]);
         via.sort();
         via.dedup();
         // If the other wire had the embargoed version, it ends the embargo itself, and this is a duplicate.
@@ -78,11 +73,7 @@ impl Wire {
             lifts_embargo: item.embargoed.is_none(),
             needs_story: item.status != Status::Usable,
             via,
-            if_via: match kind {
-                Kind::Wanted => None,
-                Kind::OtherWithdrawal => Some(ANY_FEED.to_owned()),
-                Kind::StandIn => Some(self.mark.clone()),
-            },
+            if_via: (*kind == Kind::IfGiven).then(|| self.mark.clone()),
             ..PublishOptions::new().automatic()
         }
     }

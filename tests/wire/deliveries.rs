@@ -265,7 +265,14 @@ fn a_partner_gets_its_share_over_a_link_with_corrections_and_kills() {
     feed.await_told("listening");
     let item = |id: &str, headline: &str, topic: &str| json!({"id": id, "headline": headline, "topics": [topic, "local"], "note": "Private"});
     let kill = |id: &str| json!({"id": id, "status": "canceled"});
-    partner.publish(&[], [item("other", "Their own", "world")]);
+    let third = Cluster::start(1, &[]);
+    third.publish(&[], [item("other", "Their own", "world")]);
+    third.run(&[
+        "sub",
+        "--all",
+        "--count=1",
+        &format!("--to=dds://{}", partner.number),
+    ]);
     home.publish(
         &[],
         [

@@ -174,8 +174,8 @@ impl ChildProcesses {
         Some(child.id())
     }
 
-    pub(super) fn folder(&self) -> &std::path::Path {
-        self.folder.path()
+    pub(super) fn archive_folder(&self) -> std::path::PathBuf {
+        self.folder.path().join("gateway")
     }
 
     pub(super) fn is_running(&self, role: Role) -> bool {
@@ -202,6 +202,8 @@ impl ChildProcesses {
         while let Some(&role) = self.children.keys().next_back() {
             self.kill(role);
         }
+        // The archive runs in this process, and can make no more files once its path is gone.
+        std::fs::rename(self.archive_folder(), self.folder.path().join("ended")).ok();
         if std::fs::remove_dir_all(self.folder.path()).is_ok() {
             self.janitor
                 .0

@@ -90,7 +90,7 @@ async fn present(
     ];
     let by_hand = server.is_some() && duration.is_none();
     if let Some(server) = server {
-        let folder = controls.children().folder().join("gateway");
+        let folder = controls.children().archive_folder();
         let (gateway, follower) = Gateway::open(&folder, Some(KEEP), None).map_err(|error| {
             Failure::Failed(format!("the archive in {}: {error}", folder.display()))
         })?;

@@ -1,11 +1,12 @@
 //! The JSON of large items. It is made once for all the streams that are sending the same item.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use crate::item::Item;
 use crate::protocol::journal::{JournalId, Position};
 use crate::sys::budget::{Budget, Hold};
+use crate::sys::lock;
 
 /// One position is not always one line: a withdrawal has its text for some sinks and not for others.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,14 +44,14 @@ impl LargeItems {
 
     /// The line of the item, if some stream holds it.
     pub(super) fn get(&self, key: Key) -> Option<Hold<Vec<u8>>> {
-        let line = self.lines().get(&key)?.0.upgrade()?;
+        let line = lock(&self.lines).get(&key)?.0.upgrade()?;
         Some(self.budget.hold(&line, line.len()))
     }
 
     pub(super) fn insert(&self, key: Key, mut line: Vec<u8>) -> Hold<Vec<u8>> {
         line.shrink_to_fit();
         let line = Arc::new(line);
-        let mut lines = self.lines();
+        let mut lines = lock(&self.lines);
         // Only when the map would grow, so that the cost is spread over many items.
         if lines.len() == lines.capacity() {
             lines.retain(|_, (line, _)| line.strong_count() > 0);
@@ -60,12 +61,8 @@ impl LargeItems {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let lines = self.lines();
+        let lines = lock(&self.lines);
         let held = lines.values().filter(|(line, _)| line.strong_count() > 0);
         held.map(|(_, bytes)| bytes).sum()
-    }
-
-    fn lines(&self) -> MutexGuard<'_, Lines> {
-        self.lines.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

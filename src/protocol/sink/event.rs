@@ -7,7 +7,7 @@ use std::time::Duration;
 use humantime::format_duration;
 
 use crate::item::{InvalidItem, Item};
-use crate::protocol::batch::{Entry, Lineage};
+use crate::protocol::batch::{Batch, Entry, Lineage};
 use crate::protocol::journal::{JournalId, MAX_INDEX, Position};
 use crate::protocol::time::WallTime;
 
@@ -30,6 +30,18 @@ pub(crate) struct Origin {
     pub(crate) entry: Entry,
     pub(crate) lineage: Lineage,
     pub(crate) stored_at: WallTime,
+}
+
+impl Origin {
+    pub(super) fn new(batch: &Batch, entry: &Entry, lineage: Lineage) -> Self {
+        Self {
+            journal: batch.journal,
+            session: batch.session,
+            entry: *entry,
+            lineage,
+            stored_at: batch.stored_at,
+        }
+    }
 }
 
 /// What a sink is told besides news. Its `Display` is a sentence for people.

@@ -304,13 +304,7 @@ impl Inbox {
                 Step::Again
             }
             (Verdict::Changed(id, lineage), None) => {
-                self.origin = Some(Origin {
-                    journal: batch.journal,
-                    session: batch.session,
-                    entry: *entry,
-                    lineage,
-                    stored_at: batch.stored_at,
-                });
+                self.origin = Some(Origin::new(&batch, entry, lineage));
                 self.given.outdate(entry.story);
                 self.cursor.note_number(&batch, entry);
                 Step::Emit(Event::Notice(Notice::Changed {
@@ -327,13 +321,7 @@ impl Inbox {
                     return Step::Declined;
                 }
                 self.check_offer(&item, offered);
-                self.origin = Some(Origin {
-                    journal: batch.journal,
-                    session: batch.session,
-                    entry: *entry,
-                    lineage,
-                    stored_at: batch.stored_at,
-                });
+                self.origin = Some(Origin::new(&batch, entry, lineage));
                 Step::Emit(self.hand_over(now, &batch, entry, item, too_soon))
             }
             _ => return self.take_skipped().map_or(Step::Again, Step::Emit),

@@ -26,6 +26,8 @@ pub(crate) const HOLD: &str = "wire.hold";
 pub(crate) const REISSUE: &str = "wire.reissue";
 /// Its serial, if that is not its number.
 pub(crate) const SERIAL: &str = "wire.serial";
+/// It takes the place of a rival that had won by its digest, and whose text is gone.
+pub(crate) const REPLACES_RIVAL: &str = "wire.replaces-rival";
 /// The account that began the story.
 pub(crate) const ACCOUNT: &str = "wire.account";
 /// One of the latest versions before it.

@@ -17,7 +17,7 @@ use super::batch::{Batch, Entry, FINAL_VERSION};
 use super::fields::{Field, REVISION, UPDATED};
 use super::journal::{MAX_INDEX, Position};
 use super::publish_options::FROM_FEED;
-use super::record::{FOLLOWS, FORMER_TOPIC, HOLD, REISSUE, Record, SERIAL};
+use super::record::{FOLLOWS, FORMER_TOPIC, HOLD, REISSUE, REPLACES_RIVAL, Record, SERIAL};
 use super::time::WallTime;
 use crate::item::Status;
 use crate::item::limits::{MAX_REVISION_BYTES, MAX_TOPIC_BYTES};
@@ -69,6 +69,8 @@ pub(crate) struct Story {
     /// The last hold by an editor that its author knew of.
     pub(crate) hold: u32,
     pub(crate) is_from_feed: bool,
+    /// See `REPLACES_RIVAL`.
+    pub(crate) replaces_rival: bool,
     /// When the embargo ends that `latest` is under.
     pub(crate) embargo: Option<WallTime>,
     /// The highest rank of all other versions.
@@ -176,6 +178,7 @@ impl Story {
 
             hold: 0,
             is_from_feed: false,
+            replaces_rival: false,
             embargo: None,
             other_rank: 0,
             highest_serial: latest.serial,
@@ -215,6 +218,7 @@ impl Story {
         self.embargo = record.embargo(now);
         self.add_topics(record.topics.iter().chain(record.list(FORMER_TOPIC)));
         self.is_from_feed = record.is_from_feed();
+        self.replaces_rival = record.has(REPLACES_RIVAL);
         self.upstream = Upstream::of(record, self.latest.digest)
             .map(|upstream| Upstream { serial, ..upstream });
     }
@@ -271,14 +275,20 @@ impl Story {
         later
     }
 
-    fn precedence(&self) -> (bool, u32, u64, u64) {
+    fn precedence(&self) -> (bool, u32, u64, bool, u64) {
         let Version {
             serial,
             status,
             digest,
             ..
         } = self.latest;
-        (self.is_canceled(), self.hold, rank(serial, status), digest)
+        (
+            self.is_canceled(),
+            self.hold,
+            rank(serial, status),
+            self.replaces_rival,
+            digest,
+        )
     }
 
     /// So that the record reaches the sinks of the story's other topics.
@@ -322,6 +332,11 @@ impl Story {
             Status::Withheld => self.is_canceled(),
             Status::Canceled => false,
         }
+    }
+
+    /// Whether the entry's number would pass for the end of a hold that its author had not heard of.
+    pub(crate) fn is_held_against(&self, entry: &Entry) -> bool {
+        self.latest.status == Status::Withheld && entry.status == Status::Usable
     }
 
     pub(crate) fn supersedes(&self, entry: &Entry) -> bool {

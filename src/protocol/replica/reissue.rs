@@ -11,7 +11,9 @@ use super::storage::Corruption;
 use crate::protocol::batch::{Batch, Entry, Fate};
 use crate::protocol::fields::Field;
 use crate::protocol::journal::Heads;
-use crate::protocol::record::{FORMER_TOPIC, REISSUE, Record, SERIAL, UNDER_EMBARGO};
+use crate::protocol::record::{
+    FORMER_TOPIC, HOLD, REISSUE, REPLACES_RIVAL, Record, SERIAL, UNDER_EMBARGO,
+};
 use crate::protocol::session::of_reissue;
 use crate::protocol::story::{Story, Version};
 use crate::protocol::time::{Moment, Now, WallTime};
@@ -71,11 +73,11 @@ impl Reissues {
         {
             log.stories.due.pop_first();
             if let Some(story) = log.listed(key)?
-                && let Ok(record) = Record::decode(&story.record)
                 && !awaits_withdrawal(now, log, &story)?
+                && let Some((version, record)) = last_word(now, log, &story)?
             {
-                let (entry, record) = reissue(&story, record, agreed_time);
-                let priority = story.latest.position.journal.priority();
+                let (entry, record) = reissue(&story, version, record, agreed_time);
+                let priority = version.position.journal.priority();
                 let mut batch = author.next_batch(now, log, priority, vec![entry], record.into());
                 batch.session = of_reissue(&entry);
                 batches.push(log.append(now, &Arc::new(batch))?);
@@ -104,20 +106,48 @@ fn awaits_withdrawal(now: Now, log: &Log, story: &Story) -> Result<bool, Corrupt
     Ok(log.versions(&known, None)?.iter().any(is_unexplained))
 }
 
-fn reissue(story: &Story, mut record: Record, agreed_time: WallTime) -> (Entry, Vec<u8>) {
+/// The latest version or, if retention has removed that, a rival that lost to it by its digest alone.
+fn last_word(now: Now, log: &Log, story: &Story) -> Result<Option<(Version, Record)>, Corruption> {
+    let latest = story.latest;
+    if let Ok(record) = Record::decode(&story.record) {
+        return Ok(Some((latest, record)));
+    }
+    let is_replaceable = log.floors.holds(latest.position) && !story.replaces_rival;
+    let Some(known) = log.story(now.wall, story.key)?.filter(|_| is_replaceable) else {
+        return Ok(None);
+    };
+    for rival in log.versions(&known, None)? {
+        if (rival.serial, rival.status) == (latest.serial, latest.status)
+            && rival.digest != latest.digest
+            && let Ok(mut record) = Record::decode(&log.record_at(rival.position)?)
+            && record.number(HOLD).unwrap_or(0) == story.hold
+        {
+            record.fields.push(Field::new(REPLACES_RIVAL, true));
+            return Ok(Some((rival, record)));
+        }
+    }
+    Ok(None)
+}
+
+fn reissue(
+    story: &Story,
+    latest: Version,
+    mut record: Record,
+    agreed_time: WallTime,
+) -> (Entry, Vec<u8>) {
+    let embargo = record.embargo(agreed_time);
     let replaced = [FORMER_TOPIC, REISSUE, SERIAL, UNDER_EMBARGO];
     record
         .fields
         .retain(|field| !replaced.contains(&field.name.as_str()));
     story.name_former_topics(&mut record);
-    record.fields.extend([
-        Field::new(REISSUE, true),
-        Field::new(SERIAL, story.latest.serial),
-    ]);
-    if story.embargo.is_some_and(|end| end > agreed_time) {
+    record
+        .fields
+        .extend([Field::new(REISSUE, true), Field::new(SERIAL, latest.serial)]);
+    if embargo.is_some_and(|end| end > agreed_time) {
         record.fields.push(Field::new(UNDER_EMBARGO, true));
     }
-    let (bytes, latest) = (record.encode(), story.latest);
+    let bytes = record.encode();
     let entry = Entry {
         index: 0,
         number: 1 + u64::from(!record.has(UNDER_EMBARGO)),

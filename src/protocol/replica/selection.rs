@@ -53,6 +53,11 @@ impl Selector<'_> {
         let outdated = match log.listed(entry.story)? {
             Some(story) if story.withdraws(entry) => Some(Fate::Withdrawn),
             Some(story)
+                if story.is_held_against(entry) && is_committed(log, story.latest.position) =>
+            {
+                Some(Fate::Withdrawn)
+            }
+            Some(story)
                 if story.supersedes(entry)
                     && self.skips_to(log, story.latest.position, batch)? =>
             {
@@ -77,12 +82,16 @@ impl Selector<'_> {
     /// Whether an earlier version would only follow the one at this position, or is not wanted.
     /// One that is not yet committed may vanish, and must not cost the sink the other.
     fn skips_to(&self, log: &Log, latest: Position, batch: &Batch) -> Result<bool, Corruption> {
-        let is_committed = log.heads.holds(latest) && !log.tentative.contains(latest);
+        let is_committed = is_committed(log, latest);
         Ok(match self.cursor {
             Some(cursor) => cursor.holds(latest) || (self.latest_only && is_committed),
             None => is_committed && log.came_before(latest, batch)?,
         })
     }
+}
+
+fn is_committed(log: &Log, position: Position) -> bool {
+    log.heads.holds(position) && !log.tentative.contains(position)
 }
 
 pub(super) fn is_under_embargo(now: WallTime, record: &[u8]) -> bool {

@@ -298,6 +298,10 @@ impl Inbox {
         };
         let step = match (judge.judge(now.wall, &batch, entry, record), self.skipped) {
             (Verdict::Silent, _) => Step::Again,
+            (Verdict::Unwanted, _) => {
+                self.cursor.note_number(&batch, entry);
+                Step::Again
+            }
             (Verdict::Skip(reason), run) if run.is_none_or(|(other, _)| other == reason) => {
                 self.skipped = Some((reason, run.map_or(1, |(_, count)| count + 1)));
                 self.cursor.note_number(&batch, entry);
@@ -392,3 +396,6 @@ impl Inbox {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

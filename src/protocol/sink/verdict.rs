@@ -15,6 +15,8 @@ use crate::protocol::time::WallTime;
 pub(super) enum Verdict {
     /// Unwanted, or had before.
     Silent,
+    /// A correction that fails the filter. A copy of it may name other former topics, and pass.
+    Unwanted,
     Skip(SkipReason),
     /// The application may hold an earlier version of this story, and does not get this one.
     /// Its own topics count among the former ones.
@@ -99,6 +101,7 @@ impl Judge<'_> {
                 )
             }
             None if passes => Verdict::Skip(SkipReason::Expired),
+            None if entry.version > 1 && entry.fate == Fate::Whole => Verdict::Unwanted,
             None => Verdict::Silent,
         }
     }

@@ -92,6 +92,10 @@ fn a_feed_that_has_not_heard_of_a_hold_does_not_lift_it() {
     }
     world.finish();
     assert_eq!(sinks.map(|sink| last_of(&world, sink)), [("hold", 4); 2]);
+    assert_eq!(
+        world.history.readers[&sinks[1]].headlines(),
+        ["first", "hold", "hold"]
+    );
     assert!(matches!(
         outcome(&mut world, agency, story("fourth"), feed),
         Outcome::Refused(_)
@@ -206,6 +210,36 @@ fn a_hold_that_aged_out_during_a_cut_still_reaches_the_other_domain() {
         outcome(&mut world, source, story("feed"), feed),
         Outcome::Refused(_)
     ));
+}
+
+#[test]
+fn a_rival_stands_if_the_text_that_won_the_tie_has_aged_out() {
+    // The digests favour the older text in one of the two runs.
+    for [older, newer] in [["one", "other"], ["other", "one"]] {
+        let mut world = World::new(1);
+        world.history.allows_gaps = true;
+        let brief = Retention {
+            age: ms(2000),
+            ..KEEP_ALL
+        };
+        let domains = [
+            world.add_domain(1, Algorithm::Bully, brief),
+            world.add_three().0,
+        ];
+        let relay = world.add(Role::Relay, &domains);
+        let sinks = domains.map(|domain| world.listen(&[domain], Start::Now));
+        let sources = domains.map(|domain| world.add_source(domain));
+        world.publish_and_wait(sources[0], story("first"));
+        world.run_until("the story to cross", |world| {
+            world.history.readers[&sinks[1]].items.len() == 1
+        });
+        world.stop(relay);
+        world.publish_and_wait(sources[0], story(older));
+        world.run_for(ms(5000));
+        world.publish_and_wait(sources[1], story(newer));
+        world.finish();
+        assert_eq!(sinks.map(|sink| last_of(&world, sink).0), [newer; 2]);
+    }
 }
 
 #[test]

@@ -37,6 +37,9 @@ pub(super) struct Author {
     pub(super) sources: Option<Arc<SourceList>>,
     /// By session, the last number that was refused, or held in another priority.
     left_out: Recent<u64, 4096>,
+    /// The reasons of the latest refusals. An item that is sent again must not be taken after its
+    /// successors, or in place of a correction that has come since.
+    refusals: Recent<String, 1024>,
 }
 
 #[derive(Debug, Default)]
@@ -56,6 +59,7 @@ impl Author {
             stored_at: WallTime::default(),
             sources: None,
             left_out: Recent::default(),
+            refusals: Recent::default(),
         }
     }
 
@@ -137,7 +141,10 @@ impl Author {
         for (number, &size) in (submit.first..).zip(&submit.sizes) {
             let bytes;
             (bytes, rest) = rest.split_at(size as usize);
+            let key = || refusal_key(session, number, bytes);
+            let refusal = submit.resent.then(|| self.refusals.get(key())).flatten();
             let admitted = match (&admission, Record::decode(bytes)) {
+                _ if let Some(reason) = refusal => Admitted::Refused(reason.clone()),
                 (Err(reason), _) => Admitted::Refused(reason.clone()),
                 (_, Err(error)) => Admitted::Refused(format!("it is unreadable: {error}")),
                 (Ok(admission), Ok(mut record)) => {
@@ -179,6 +186,9 @@ impl Author {
                     [Outcome::Duplicate, Outcome::Stored][usize::from(own)](version.number)
                 }
                 Admitted::Refused(reason) => {
+                    if submit.plain_writer == 0 {
+                        self.refusals.touch(key(), || reason.clone());
+                    }
                     *self.left_out.touch(session, || 0) = number;
                     Outcome::Refused(reason)
                 }
@@ -275,6 +285,11 @@ fn forget_oldest(log: &Log, after: &mut Heads, own: Priority) -> Result<(), Corr
         }
     }
     Ok(())
+}
+
+/// An item that another site has acked comes with other bytes, and is judged anew.
+fn refusal_key(session: u64, number: u64, record: &[u8]) -> u64 {
+    session.wrapping_add(number) ^ (u64::from(crc32fast::hash(record)) << 32)
 }
 
 fn fresh_journals(rng: &mut fastrand::Rng) -> [JournalId; 3] {

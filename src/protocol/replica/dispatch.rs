@@ -45,7 +45,9 @@ impl Replica {
         let mut is_peer = self.peers.is_peer(beacon.id);
         let mut dispute = peers::disagreement(&self.config, beacon).map(|cause| (cause, DISPUTE));
         if beacon.id != self.config.id && beacon.members != self.members().ids {
-            let patience = self.membership.hear_other_list(now, beacon.id);
+            let patience = self
+                .membership
+                .hear_other_list(now, beacon.id, &beacon.members);
             let cause = |patience| (peers::other_members(&self.config, beacon), patience);
             dispute = patience.map(cause).or(dispute);
             is_peer &= self.membership.shares_history(beacon.id);

@@ -81,8 +81,12 @@ impl Judge<'_> {
             return Verdict::Silent;
         }
         let offered = Duration::from_millis(deadline_ms);
+        // As at the replicas. Where they know better than the digest, they publish the winner again.
+        let loses_tie = last.is_some_and(|given| given.0 == rank && given.1 > entry.digest);
         match highest.filter(|&highest| {
-            highest > rank || (highest == rank && item.status == Status::Withheld)
+            highest > rank
+                || (highest == rank
+                    && (item.status == Status::Withheld || (loses_tie && !is_withdrawal)))
         }) {
             Some(_) if !passes && !is_withdrawal => Verdict::Silent,
             Some(highest) if highest % 2 == 1 => Verdict::Skip(SkipReason::Withdrawn),

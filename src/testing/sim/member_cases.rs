@@ -8,6 +8,7 @@ use super::node::NodeId;
 use super::world::{KEEP_ALL, World};
 use crate::item::Item;
 use crate::protocol::election::Algorithm;
+use crate::protocol::members::MemberState;
 use crate::protocol::message::Message;
 use crate::qos::policy::Start;
 
@@ -118,6 +119,12 @@ fn rival_changes_are_made_one_after_the_other() {
                 .cuts
                 .extend(others.map(|other| (other, operator)));
         }
+        // Neither learns in time that the other has begun.
+        world.tap = Some(Box::new(|from, _, message| {
+            ![3, 4].contains(&from) || !matches!(message, Message::MemberState(_))
+        }));
+        world.run_for(ms(1000));
+        world.tap = None;
         world.run_until("both changes", |world| world.members(0).len() == 3);
         world.finish();
         assert_eq!(world.members(0), [2, 3, 4]);
@@ -188,4 +195,41 @@ fn a_wiped_member_abstains_until_it_has_heard_from_all() {
     world.start(0);
     world.run_until("the change", |world| world.has_returned(operator));
     world.finish();
+}
+
+#[test]
+fn a_member_that_hears_of_a_new_list_only_in_beacons_waits_to_be_told_why() {
+    let (mut world, _) = founded(1, 3);
+    let newcomer = world.add_newcomer(0);
+    world.change_members(newcomer, true);
+    world.tap = Some(Box::new(|_, to, message| {
+        let explains =
+            |state: &MemberState| state.members.generation > 0 || state.acceptor.accepted.is_some();
+        to != 0 || !matches!(message, Message::MemberState(state) if explains(state))
+    }));
+    world.run_until("the change", |world| {
+        world.replica(2).members().generation > 0
+    });
+    world.run_for(ms(1500));
+    world.tap = None;
+    world.finish();
+    assert_eq!(world.replica(0).members().ids.len(), 4);
+}
+
+#[test]
+fn acks_pause_for_less_than_a_second_while_members_change() {
+    for (seed, adds) in (0..10).zip([true, false].into_iter().cycle()) {
+        let (mut world, source) = founded(seed, 3);
+        // The source writes to replica 2.
+        let changed = if adds { world.add_newcomer(0) } else { 2 };
+        let operator = world.change_members(changed, adds);
+        let mut acks_after = 0;
+        while acks_after < 100 {
+            let sent_at = world.time;
+            world.publish_and_wait(source, Item::new(format!("At {sent_at:?}")));
+            assert!(world.time - sent_at < ms(1000), "seed {seed}");
+            world.run_for(ms(10));
+            acks_after += u32::from(world.has_returned(operator));
+        }
+    }
 }

@@ -384,3 +384,32 @@ fn news_that_waits_for_a_majority_is_a_trouble() {
     world.finish();
     assert!(world.replica(1).beacon.troubles.is_empty());
 }
+
+#[test]
+fn an_item_that_was_refused_is_not_taken_when_it_is_sent_again() {
+    let mut world = World::new(1);
+    world.add_domain(1, Algorithm::Bully, KEEP_ALL);
+    let sink = world.listen(&[0], Start::Now);
+    let [desk, late] = [(); 2].map(|()| world.add_source(0));
+    world.add_outbox(late);
+    outcome(&mut world, desk, hold(), PublishOptions::new().force());
+    world.tap = Some(Box::new(move |_, to, message| {
+        to != late || !matches!(message, Message::Acked(_))
+    }));
+    let refused = world.publish(late, story("the held text"));
+    world.publish(late, Item::new("next").with_id("other"));
+    world.run_until("the next item", |world| {
+        world.history.readers[&sink].headlines().contains(&"next")
+    });
+    outcome(
+        &mut world,
+        desk,
+        story("corrected"),
+        PublishOptions::new().correction(),
+    );
+    world.stop(late);
+    world.tap = None;
+    world.finish();
+    assert!(!world.history.published[refused].is_acked());
+    assert_eq!(last_of(&world, sink), ("corrected", 2));
+}

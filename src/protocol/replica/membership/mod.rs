@@ -153,13 +153,18 @@ impl Membership {
 
     /// A replica's beacon names another list than ours. Returns for how long it must keep to that
     /// before one of us goes, unless the two are generations of one list.
-    pub(super) fn hear_other_list(&mut self, now: Now, id: ReplicaId) -> Option<Duration> {
+    pub(super) fn hear_other_list(
+        &mut self,
+        now: Now,
+        id: ReplicaId,
+        list: &[ReplicaId],
+    ) -> Option<Duration> {
         self.is_wanted_until = now.steady + STATE_LIFE;
         match self.heard.get(&id) {
             _ if self.joins || self.next.members.generation > 0 => None,
-            Some(_) => Some(super::peers::DISPUTE),
-            // It is of an older release, or its state was lost on the way.
-            None => Some(super::peers::UNEXPLAINED_DISPUTE),
+            Some((state, _)) if state.members.ids == list => Some(super::peers::DISPUTE),
+            // It is of an older release, or the state that explains this list was lost on the way.
+            _ => Some(super::peers::UNEXPLAINED_DISPUTE),
         }
     }
 

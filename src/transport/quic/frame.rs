@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::compression::{compress, decompress};
 use crate::protocol::address::ReplicaId;
 use crate::protocol::message::{MAX_MESSAGE_BYTES, Message};
 
@@ -12,7 +13,7 @@ pub(super) const EVERY_NODE: NodeId = 0;
 const HEADER_BYTES: usize = 8;
 /// Begins a Zstandard frame, and no message.
 const COMPRESSED: [u8; 4] = zstd::zstd_safe::MAGICNUMBER.to_le_bytes();
-const COMPRESSION_LEVEL: i32 = 6;
+
 const LEAST_COMPRESSED: usize = 128;
 pub(super) const MAX_FRAME_BYTES: usize = HEADER_BYTES + MAX_MESSAGE_BYTES;
 
@@ -46,8 +47,7 @@ impl Frame {
             .map(|message| message.encode())
             .map(|plain| {
                 let is_worth_it = compresses && plain.len() >= LEAST_COMPRESSED;
-                let compressed =
-                    is_worth_it.then(|| zstd::bulk::compress(&plain, COMPRESSION_LEVEL).ok());
+                let compressed = is_worth_it.then(|| compress(&plain).ok());
                 compressed
                     .flatten()
                     .filter(|compressed| compressed.len() < plain.len())
@@ -67,8 +67,7 @@ impl Frame {
                 [] => None,
                 body if body.starts_with(&COMPRESSED) => {
                     let size = zstd::zstd_safe::get_frame_content_size(body).ok()??;
-                    let plain =
-                        zstd::bulk::decompress(body, size.min(MAX_MESSAGE_BYTES as u64) as usize);
+                    let plain = decompress(body, size.min(MAX_MESSAGE_BYTES as u64) as usize);
                     Some(Arc::new(Message::decode(&plain.ok()?).ok()?))
                 }
                 body => Some(Arc::new(Message::decode(body).ok()?)),

@@ -4,6 +4,7 @@
 
 mod admission;
 mod beacon_throttle;
+mod compression;
 mod dialer;
 mod ending;
 mod endpoint;

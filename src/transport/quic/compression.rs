@@ -1,0 +1,24 @@
+//! Zstandard for a link's messages. Each is compressed alone, since they may overtake each other.
+
+use std::io;
+use std::sync::LazyLock;
+
+use zstd::bulk::{Compressor, Decompressor};
+use zstd::dict::{DecoderDictionary, EncoderDictionary};
+
+/// Common words and markup, as one story repeats too little of itself. Both ends must have the
+/// same, so any change needs a new name for the protocol.
+const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
+const LEVEL: i32 = 6;
+
+pub(super) fn compress(plain: &[u8]) -> io::Result<Vec<u8>> {
+    static PREPARED: LazyLock<EncoderDictionary<'static>> =
+        LazyLock::new(|| EncoderDictionary::copy(DICTIONARY, LEVEL));
+    Compressor::with_prepared_dictionary(&PREPARED)?.compress(plain)
+}
+
+pub(super) fn decompress(compressed: &[u8], limit: usize) -> io::Result<Vec<u8>> {
+    static PREPARED: LazyLock<DecoderDictionary<'static>> =
+        LazyLock::new(|| DecoderDictionary::copy(DICTIONARY));
+    Decompressor::with_prepared_dictionary(&PREPARED)?.decompress(compressed, limit)
+}

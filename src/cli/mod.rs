@@ -114,9 +114,14 @@ pub fn main() -> ExitCode {
     drop((flags, matches));
     start_logging();
     parent::end_with_parent();
-    // The command runs on this thread, where it may block on a pipe. The network runs on the other.
+    let workers = match command {
+        // It stands for many programs.
+        Command::Bench(_) => std::thread::available_parallelism().map_or(1, usize::from),
+        _ => 1,
+    };
+    // The command runs on this thread, where it may block on a pipe. The network runs on the others.
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(1)
+        .worker_threads(workers)
         .enable_all()
         .build();
     let outcome = runtime.map_err(Failure::from).and_then(|runtime| {

@@ -35,6 +35,7 @@ pub(crate) struct Batch {
     /// One for each index, but for those that a sink's filter left out.
     pub(crate) entries: Vec<Entry>,
     /// The entries' records, end to end.
+    #[serde(deserialize_with = "super::codec::shared")]
     pub(crate) records: Bytes,
 }
 

@@ -1,8 +1,14 @@
 //! Little-endian CDR, for the wire and the store.
 
+use std::cell::RefCell;
+
 use byteorder::LittleEndian;
+use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
+
+/// A view keeps the whole buffer in which it was received, so a smaller field is copied.
+const LEAST_SHARED_BYTES: usize = 48 << 10;
 
 pub(crate) type DecodeError = cdr_encoding::Error;
 
@@ -20,6 +26,30 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError
 pub(crate) fn decode_start<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8]), DecodeError> {
     let (value, used) = cdr_encoding::from_bytes::<_, LittleEndian>(bytes)?;
     Ok((value, bytes.get(used..).unwrap_or_default()))
+}
+
+thread_local! {
+    /// What `decode_shared` is reading. serde has no other way to tell a field.
+    static SHARED: RefCell<Bytes> = const { RefCell::new(Bytes::new()) };
+}
+
+/// As `decode`, but large fields that are read by `shared` are views of `bytes`.
+pub(crate) fn decode_shared<T: DeserializeOwned>(bytes: &Bytes) -> Result<T, DecodeError> {
+    SHARED.set(bytes.clone());
+    let value = decode(bytes);
+    SHARED.take();
+    value
+}
+
+pub(crate) fn shared<'de, D: Deserializer<'de>>(from: D) -> Result<Bytes, D::Error> {
+    let field = <&[u8]>::deserialize(from)?;
+    Ok(SHARED.with_borrow(|whole| {
+        let is_part = whole.as_ptr_range().contains(&field.as_ptr());
+        match is_part && field.len() >= LEAST_SHARED_BYTES.max(whole.len() / 16) {
+            true => whole.slice_ref(field),
+            false => Bytes::copy_from_slice(field),
+        }
+    }))
 }
 
 /// For the last field of a message, which older releases do not send.

@@ -160,6 +160,7 @@ pub(crate) struct Submit {
     /// The `after` of the last ack.
     pub(crate) after: Heads,
     pub(crate) sizes: Vec<u32>,
+    #[serde(deserialize_with = "codec::shared")]
     pub(crate) records: Bytes,
     /// If not 0, the numbers are those of this writer of another vendor, in any session and order.
     pub(crate) plain_writer: u64,
@@ -384,7 +385,16 @@ impl Message {
 
     /// Also refuses what is well formed but makes no sense, so the machines need not.
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        Some(codec::decode::<Self>(bytes)?)
+        codec::decode::<Self>(bytes)?.checked()
+    }
+
+    /// Copies no large batch.
+    pub(crate) fn decode_shared(bytes: &Bytes) -> Result<Self, DecodeError> {
+        codec::decode_shared::<Self>(bytes)?.checked()
+    }
+
+    fn checked(self) -> Result<Self, DecodeError> {
+        Some(self)
             .filter(Self::is_sound)
             .ok_or_else(|| DecodeError::custom("a field is out of range"))
     }

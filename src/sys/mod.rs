@@ -4,6 +4,7 @@ pub(crate) mod budget;
 pub(crate) mod heap;
 pub(crate) mod private_file;
 pub(crate) mod rate_limiter;
+pub(crate) mod socket;
 pub(crate) mod terminal;
 pub(crate) mod text;
 

@@ -119,6 +119,7 @@ impl Source {
         let mut machine =
             source::Source::new(now, client.sites.len(), qos.clone(), client.timeout, rng);
         machine.set_signer(key.map(|key| key.0.clone()));
+        machine.socket_bytes = crate::sys::socket::buffer_bytes();
         machine
     }
 

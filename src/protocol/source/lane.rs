@@ -17,8 +17,6 @@ use crate::protocol::story_order::Place;
 use crate::protocol::time::{Moment, Now};
 use crate::qos::policy::{Reliability, SourceQos};
 
-/// Unacked bytes in each priority: enough to fill a disk's commit, and little for gold to wait behind.
-const WINDOW_BYTES: usize = 1 << 20;
 /// Past this many open batches only full ones leave, so items gather while the disks sync.
 pub(super) const EAGER_BATCHES: usize = 4;
 /// Unless acks have been this quick. Then it is one slow sync and no overload, and sinks, which get
@@ -209,8 +207,14 @@ impl<T> Lane<T> {
     }
 
     /// Adds the next batch to `flights`, if the send window has room and one is ready.
-    pub(super) fn open_batch(&mut self, now: Now, qos: &SourceQos, done: [u64; 3]) -> bool {
-        if self.flying_bytes >= WINDOW_BYTES || self.flights.len() >= WINDOW_BATCHES {
+    pub(super) fn open_batch(
+        &mut self,
+        now: Now,
+        qos: &SourceQos,
+        done: [u64; 3],
+        window: usize,
+    ) -> bool {
+        if self.flying_bytes >= window || self.flights.len() >= WINDOW_BATCHES {
             return false;
         }
         let next = if self.resends.is_empty() {

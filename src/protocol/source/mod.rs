@@ -35,6 +35,14 @@ const LINK_STALL: Duration = Duration::from_secs(30);
 const STALL_DOUBLINGS: u32 = 3;
 /// A retry repeats about this much. The whole window would bury a replica that is only slow.
 const RETRY_BYTES: usize = 64 << 10;
+/// A large item takes longer to cross and to sync, and costs more to repeat.
+const BYTES_PER_RETRY: usize = 384 << 10;
+/// Unacked bytes in each priority: enough to fill a disk's commit.
+const WINDOW_BYTES: usize = 1 << 20;
+/// Gold waits behind what is in the sockets and in the commit, so for a while after each gold item
+/// the other priorities keep less there.
+const YIELDING_WINDOW_BYTES: usize = 384 << 10;
+const YIELD: Duration = Duration::from_secs(1);
 
 /// How publishing one item ended.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,6 +62,8 @@ pub(crate) struct Source<T> {
     qos: SourceQos,
     /// How long it tries without progress.
     pub(crate) timeout: Duration,
+    /// What a replica's socket holds. In a domain, more than this on its way would be dropped.
+    pub(crate) socket_bytes: usize,
     sites: Vec<Contacts>,
     roaming: Roaming,
     /// The site in use, or the last one that was.
@@ -64,6 +74,7 @@ pub(crate) struct Source<T> {
     /// Replicas that it left for a stall since the last ack.
     stalls: u32,
     advanced_at: Moment,
+    yield_until: Moment,
     lanes: [Lane<T>; 3],
     order: StoryOrder,
     rng: fastrand::Rng,
@@ -91,6 +102,7 @@ impl<T> Source<T> {
         Self {
             qos,
             timeout,
+            socket_bytes: usize::MAX,
             sites: (0..sites).map(|side| Contacts::new(now, side)).collect(),
             roaming: Roaming::new(now, sites),
             side: None,
@@ -99,6 +111,7 @@ impl<T> Source<T> {
             attached_at: now.steady,
             stalls: 0,
             advanced_at: now.steady,
+            yield_until: Moment::ZERO,
             lanes: [Priority::Basic, Priority::Silver, Priority::Gold].map(lane),
             order: StoryOrder::default(),
             rng,
@@ -137,6 +150,9 @@ impl<T> Source<T> {
     }
 
     fn enqueue(&mut self, now: Now, item: SavedItem<T>) {
+        if item.priority == Priority::Gold {
+            self.yield_until = now.steady + YIELD;
+        }
         let (index, finished) = (item.priority.lane(), self.before_unsaved(Lane::finished));
         let waits_for = self.order.follow(
             item.story,
@@ -318,7 +334,12 @@ impl<T> Source<T> {
         let Some((side, replica)) = self.side.zip(self.replica) else {
             return;
         };
-        let retry = self.sites[side].live_replicas.reach().retry();
+        let reach = self.sites[side].live_replicas.reach();
+        let oldest = lane
+            .flights
+            .front()
+            .map_or(0, |flight| flight.submit.weight());
+        let retry = reach.retry() * reach.pick(1 + (oldest / BYTES_PER_RETRY) as u32, 1);
         if !lane.flights.is_empty() && now.since(lane.sent_at) >= retry * (1 + lane.retries.min(2))
         {
             lane.retries += 1;
@@ -336,8 +357,15 @@ impl<T> Source<T> {
             return;
         }
         let (after, done) = (self.after(side), self.before_unsaved(Lane::done));
+        let yields = index != Priority::Gold.lane() && now.steady < self.yield_until;
+        let window = if yields {
+            YIELDING_WINDOW_BYTES
+        } else {
+            WINDOW_BYTES
+        };
+        let window = window.min(reach.pick(self.socket_bytes, window));
         let lane = &mut self.lanes[index];
-        while lane.open_batch(now, &self.qos, done)
+        while lane.open_batch(now, &self.qos, done, window)
             && let Some(flight) = lane.flights.back()
         {
             let message = lane.message(

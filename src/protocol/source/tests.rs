@@ -135,3 +135,22 @@ fn a_dead_replica_is_left_in_a_quarter_of_a_second_but_lost_beacons_are_no_cause
     assert!(matches!(leaves_after(false), Some(200..=250)));
     assert_eq!(leaves_after(true), None);
 }
+
+/// How many items of 64 KiB leave before any is acked.
+fn items_in_flight(mut source: Source<()>, priority: Priority) -> usize {
+    let now = at(Duration::from_secs(1));
+    source.publish(now, priority, 0, vec![0; 64 << 10], ());
+    for story in 1..100 {
+        source.publish(now, Priority::Basic, story, vec![0; 64 << 10], ());
+    }
+    turn(&mut source, now).len()
+}
+
+#[test]
+fn a_flood_keeps_less_in_flight_beside_gold_or_into_a_small_socket() {
+    assert_eq!(items_in_flight(source(), Priority::Basic), 16);
+    assert_eq!(items_in_flight(source(), Priority::Gold), 1 + 6);
+    let mut on_stock_linux = source();
+    on_stock_linux.socket_bytes = 208 << 10;
+    assert_eq!(items_in_flight(on_stock_linux, Priority::Basic), 4);
+}

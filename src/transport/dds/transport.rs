@@ -18,6 +18,7 @@ use crate::keys::expiry::Expiry;
 use crate::protocol::address::{Address, Channel, MAX_DOMAIN, ReplicaId};
 use crate::protocol::machine::Action;
 use crate::protocol::message::{MAX_MESSAGE_BYTES, Message};
+use crate::sys::socket;
 use crate::transport;
 use crate::transport::mailbox::{Mailbox, Packet};
 use crate::transport::queue::Lanes;
@@ -304,10 +305,21 @@ impl Drop for Port {
     }
 }
 
+/// A reply that overflows our socket costs a round of repairs, so a pull asks for no more than fits.
+fn fit_to_socket(mut message: Arc<Message>) -> Arc<Message> {
+    let room = u32::try_from(socket::buffer_bytes()).unwrap_or(u32::MAX);
+    if matches!(&*message, Message::Pull(pull) | Message::PullEmbargoed(pull) if pull.budget > room)
+        && let Message::Pull(pull) | Message::PullEmbargoed(pull) = Arc::make_mut(&mut message)
+    {
+        pull.budget = room;
+    }
+    message
+}
+
 impl transport::Port for Port {
     fn act(&self, channel: Channel, action: Action) {
         match action {
-            Action::Send(message) => self.send(channel, message),
+            Action::Send(message) => self.send(channel, fit_to_socket(message)),
             Action::Listen => self.listen(channel),
             Action::Ignore => self.ignore(channel),
             Action::Prepare => self.prepare(channel),

@@ -251,7 +251,7 @@ impl Framer {
 }
 
 fn decode(whole: Assembled) -> Received {
-    match Message::decode(&whole.bytes) {
+    match Message::decode_shared(&whole.bytes) {
         Ok(message) => Received::Packet(Packet {
             side: 0,
             from: whole.from,

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-/// What a socket may buffer on stock Linux. Assumed where the limit cannot be read.
-const STOCK_SOCKET_BUFFER: usize = 208 << 10;
 const URGENT_RESERVE: usize = 16 << 10;
 /// The timer's resolution.
 pub(crate) const PAUSE: Duration = Duration::from_millis(1);
@@ -43,10 +41,7 @@ pub(crate) struct Pacer {
 
 impl Pacer {
     pub(crate) fn new(medium: Medium, now: Instant) -> Self {
-        let socket_buffer = std::fs::read_to_string("/proc/sys/net/core/rmem_max")
-            .ok()
-            .and_then(|text| text.trim().parse().ok())
-            .unwrap_or(STOCK_SOCKET_BUFFER);
+        let socket_buffer = crate::sys::socket::buffer_bytes();
         let bytes_per_second = medium.bytes_per_second;
         let burst = (socket_buffer as f64).min(bytes_per_second * (PAUSE * 4).as_secs_f64());
         Self {

@@ -457,21 +457,24 @@ mod tests {
             0..3_u32,
             0..3_u32,
             0..3_u64,
-            any::<bool>(),
+            any::<[bool; 2]>(),
             status,
         )
-            .prop_map(|(serial, reissues, hold, digest, is_held, status)| {
-                let mut version = Story::withdrawn(7, 1).latest;
-                (version.number, version.digest, version.status) =
-                    (serial + reissues, digest * 3 + status as u64, status);
-                version.serial = serial;
-                let embargo = is_held.then_some(WallTime(9));
-                Story {
-                    hold,
-                    embargo,
-                    ..Story::without_record(7, version)
-                }
-            })
+            .prop_map(
+                |(serial, reissues, hold, digest, [is_held, replaces_rival], status)| {
+                    let mut version = Story::withdrawn(7, 1).latest;
+                    (version.number, version.digest, version.status) =
+                        (serial + reissues, digest * 3 + status as u64, status);
+                    version.serial = serial;
+                    let embargo = is_held.then_some(WallTime(9));
+                    Story {
+                        hold,
+                        embargo,
+                        replaces_rival,
+                        ..Story::without_record(7, version)
+                    }
+                },
+            )
     }
 
     proptest! {

@@ -23,6 +23,8 @@ use bytes::Bytes;
 const MAX_FOLLOWED: usize = 16;
 /// Of another priority, a session follows only items that it repeated.
 const MAX_FOLLOWED_OTHERS: usize = 4;
+/// A reason may quote its item.
+const MAX_KEPT_REASON_BYTES: usize = 1024;
 /// A clock that steps back by less is waited for.
 pub(super) const CLOCK_TOLERANCE: Duration = Duration::from_secs(10);
 
@@ -37,8 +39,7 @@ pub(super) struct Author {
     pub(super) sources: Option<Arc<SourceList>>,
     /// By session, the last number that was refused, or held in another priority.
     left_out: Recent<u64, 4096>,
-    /// The reasons of the latest refusals. An item that is sent again must not be taken after its
-    /// successors, or in place of a correction that has come since.
+    /// The reasons of the latest refusals.
     refusals: Recent<String, 1024>,
 }
 
@@ -141,10 +142,8 @@ impl Author {
         for (number, &size) in (submit.first..).zip(&submit.sizes) {
             let bytes;
             (bytes, rest) = rest.split_at(size as usize);
-            let key = || refusal_key(session, number, bytes);
-            let refusal = submit.resent.then(|| self.refusals.get(key())).flatten();
+
             let admitted = match (&admission, Record::decode(bytes)) {
-                _ if let Some(reason) = refusal => Admitted::Refused(reason.clone()),
                 (Err(reason), _) => Admitted::Refused(reason.clone()),
                 (_, Err(error)) => Admitted::Refused(format!("it is unreadable: {error}")),
                 (Ok(admission), Ok(mut record)) => {
@@ -160,7 +159,8 @@ impl Author {
                             after,
                         )?);
                     }
-                    admission.admit(log, record, story, bytes, number)?
+                    let admitted = admission.admit(log, record, story, bytes, number)?;
+                    self.keep_to_refusal(submit, (number, bytes), admitted)
                 }
             };
             authored.outcomes.push(match admitted {
@@ -186,9 +186,6 @@ impl Author {
                     [Outcome::Duplicate, Outcome::Stored][usize::from(own)](version.number)
                 }
                 Admitted::Refused(reason) => {
-                    if submit.plain_writer == 0 {
-                        self.refusals.touch(key(), || reason.clone());
-                    }
                     *self.left_out.touch(session, || 0) = number;
                     Outcome::Refused(reason)
                 }
@@ -202,6 +199,33 @@ impl Author {
             authored.rests_on.merge(after);
         }
         Ok(authored)
+    }
+
+    /// An item that is sent again must not be taken after its successors, or in place of a
+    /// correction that has come since.
+    fn keep_to_refusal<'a>(
+        &mut self,
+        submit: &Submit,
+        (number, record): (u64, &[u8]),
+        admitted: Admitted<'a>,
+    ) -> Admitted<'a> {
+        // One that another site has acked comes with other bytes, and is judged anew.
+        let key =
+            || submit.numbering().wrapping_add(number) ^ (u64::from(crc32fast::hash(record)) << 32);
+        match &admitted {
+            Admitted::New(..)
+                if submit.resent
+                    && let Some(reason) = self.refusals.get(key()) =>
+            {
+                return Admitted::Refused(reason.clone());
+            }
+            Admitted::Refused(reason) if submit.plain_writer == 0 => {
+                let start = &reason[..reason.floor_char_boundary(MAX_KEPT_REASON_BYTES)];
+                self.refusals.touch(key(), || start.to_owned());
+            }
+            _ => {}
+        }
+        admitted
     }
 
     fn write_draft(
@@ -285,11 +309,6 @@ fn forget_oldest(log: &Log, after: &mut Heads, own: Priority) -> Result<(), Corr
         }
     }
     Ok(())
-}
-
-/// An item that another site has acked comes with other bytes, and is judged anew.
-fn refusal_key(session: u64, number: u64, record: &[u8]) -> u64 {
-    session.wrapping_add(number) ^ (u64::from(crc32fast::hash(record)) << 32)
 }
 
 fn fresh_journals(rng: &mut fastrand::Rng) -> [JournalId; 3] {

@@ -82,7 +82,9 @@ impl Judge<'_> {
         }
         let offered = Duration::from_millis(deadline_ms);
         // As at the replicas. Where they know better than the digest, they publish the winner again.
-        let loses_tie = last.is_some_and(|given| given.0 == rank && given.1 > entry.digest);
+        // But they forget a first version that has aged out, and its id may then begin a new story.
+        let loses_tie = entry.version > 1
+            && last.is_some_and(|given| given.0 == rank && given.1 > entry.digest);
         match highest.filter(|&highest| {
             highest > rank
                 || (highest == rank

@@ -62,7 +62,7 @@ pub(crate) struct Source<T> {
     qos: SourceQos,
     /// How long it tries without progress.
     pub(crate) timeout: Duration,
-    /// What a replica's socket holds. In a domain, more than this on its way would be dropped.
+    /// About what a replica's socket holds. In a domain, a priority's window is no wider.
     pub(crate) socket_bytes: usize,
     sites: Vec<Contacts>,
     roaming: Roaming,

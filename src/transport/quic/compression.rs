@@ -6,10 +6,14 @@ use std::sync::LazyLock;
 use zstd::bulk::{Compressor, Decompressor};
 use zstd::dict::{DecoderDictionary, EncoderDictionary};
 
-/// Common words and markup, as one story repeats too little of itself. Both ends must have the
-/// same, so any change needs a new name for the protocol.
+/// Common words and markup, as one story repeats too little of itself.
 const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
 const LEVEL: i32 = 6;
+
+/// Ends the protocol's name, so that two ends with different dictionaries do not compress.
+pub(super) fn suffix() -> String {
+    format!("+zstd-{:08x}", crc32fast::hash(DICTIONARY))
+}
 
 pub(super) fn compress(plain: &[u8]) -> io::Result<Vec<u8>> {
     static PREPARED: LazyLock<EncoderDictionary<'static>> =

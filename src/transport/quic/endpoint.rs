@@ -14,6 +14,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::server::WebPkiClientVerifier;
 use rustls::version::TLS13;
 
+use super::compression;
 use super::streams::MAX_UNFINISHED_BYTES;
 use crate::keys::KeyError;
 use crate::keys::credential::Credential;
@@ -23,7 +24,7 @@ use crate::protocol::record::short_hash;
 /// For the handshake and the greeting together.
 pub(super) const SETUP_TIME: Duration = Duration::from_secs(10);
 const MAX_STREAMS: u32 = 256;
-const COMPRESSED: &str = "+zstd";
+
 const IDLE_MILLIS: u32 = 10_000;
 /// It also keeps a NAT's mapping, shows the relay our new address, and meets a relay that has restarted.
 const KEEP_ALIVE: Duration = Duration::from_millis(600);
@@ -109,7 +110,10 @@ fn provider() -> Arc<CryptoProvider> {
 
 /// The first that both ends have is used. A relay of the first release has only the last.
 fn protocols(compresses: bool) -> Vec<Vec<u8>> {
-    let suffixes = compresses.then_some(COMPRESSED).into_iter().chain([""]);
+    let suffixes = compresses
+        .then(compression::suffix)
+        .into_iter()
+        .chain([String::new()]);
     suffixes
         .map(|suffix| format!("revenge/{PROTOCOL_VERSION}{suffix}").into_bytes())
         .collect()
@@ -119,7 +123,7 @@ pub(super) fn compresses(connection: &Connection) -> bool {
     let agreed = connection
         .handshake_data()
         .and_then(|data| data.downcast::<HandshakeData>().ok()?.protocol);
-    agreed.is_some_and(|protocol| protocol.ends_with(COMPRESSED.as_bytes()))
+    agreed.is_some_and(|protocol| protocol.ends_with(compression::suffix().as_bytes()))
 }
 
 fn roots(credential: &Credential) -> Built<RootCertStore> {

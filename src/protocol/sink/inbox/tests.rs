@@ -49,3 +49,27 @@ fn a_copy_that_names_other_former_topics_does_not_come_out_of_order() {
     assert!(matches!(inbox.next(now), Some(Event::Item(item)) if item.id == "later"));
     assert!(inbox.next(now).is_none());
 }
+
+/// How many a sink hands over of two texts with one number, if the higher digest comes first.
+fn rivals_handed_over(version: u32) -> usize {
+    let now = crate::clock::now();
+    let mut rivals =
+        ["one", "other"].map(|text| Record::new(Item::new(text).with_id("id"), now.wall));
+    rivals.sort_by_key(|record| std::cmp::Reverse(record.digest()));
+    let mut inbox = Inbox::new(&SinkQos::default());
+    for (index, record) in (1..).zip(&rivals) {
+        let mut batch = correction(16, index, index, record);
+        batch.entries[0].version = version;
+        inbox.push(&Arc::new(batch), index - 1);
+    }
+    let events = std::iter::from_fn(|| inbox.next(now));
+    events
+        .filter(|event| matches!(event, Event::Item(_)))
+        .count()
+}
+
+#[test]
+fn the_digest_breaks_a_tie_of_corrections_but_an_id_may_be_used_again() {
+    assert_eq!(rivals_handed_over(2), 1);
+    assert_eq!(rivals_handed_over(1), 2);
+}

@@ -14,7 +14,6 @@ use super::writer::{Batch, Writer};
 use crate::client::Client;
 use crate::client::options::SinkOptions;
 use crate::client::sink::Sink;
-use crate::protocol::journal::Heads;
 use crate::protocol::sink::event::{Event, Notice};
 use crate::qos::policy::Start;
 
@@ -79,8 +78,7 @@ impl Follower {
 
                 (condition.trouble, condition.behind) = (trouble, sink.behind());
                 condition.is_ready |= has_read_all || started.elapsed() >= START_TIME;
-                condition.wire_length =
-                    held.map_or(condition.wire_length, |held| Heads::default().lacks(&held));
+                condition.wire_length = held.map_or(condition.wire_length, |held| held.items());
             });
         }
     }

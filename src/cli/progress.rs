@@ -1,9 +1,10 @@
 //! One line at the foot of a terminal, for work that takes a while.
 
 use std::io::{self, IsTerminal};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use crate::sys::lock;
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// Work that is quicker than this shows nothing.
@@ -87,5 +88,5 @@ fn draw(template: &str, message: String, done: u64, total: u64) {
 }
 
 fn shown() -> MutexGuard<'static, Option<ProgressBar>> {
-    SHOWN.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&SHOWN)
 }

@@ -1,7 +1,7 @@
 //! Ctrl-C, SIGTERM and SIGHUP.
 
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use super::output::tell_unless_blocked;
 use crate::runtime::systemd;
+use crate::sys::lock;
 
 /// A command that is stuck on a full pipe cannot end itself.
 const GRACE: Duration = Duration::from_secs(5);
@@ -67,7 +68,7 @@ impl Stop {
             systemd::report_stopping();
             ask.send_replace(true);
             timeout(grace, next_signal()).await.ok();
-            let account = account.lock().unwrap_or_else(PoisonError::into_inner)();
+            let account = lock(&account)();
             tell_unless_blocked(format_args!("error: interrupted; {account}"));
             std::process::exit(1);
         });
@@ -75,7 +76,7 @@ impl Stop {
     }
 
     pub(super) fn account_with(&self, account: impl Fn() -> String + Send + 'static) {
-        *self.account.lock().unwrap_or_else(PoisonError::into_inner) = Box::new(account);
+        *lock(&self.account) = Box::new(account);
     }
 
     pub(super) fn is_asked(&self) -> bool {

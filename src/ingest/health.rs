@@ -1,8 +1,9 @@
 //! How each followed input and the drop folder last fared.
 
+use crate::sys::lock;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
 #[derive(Default)]
@@ -25,7 +26,7 @@ pub(crate) struct Status {
 
 impl Health {
     pub(crate) fn inputs(&self) -> MutexGuard<'_, BTreeMap<Arc<str>, Status>> {
-        self.inputs.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.inputs)
     }
 
     /// Lists an input that has not been tried yet.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufReader};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use super::fetch::{Feed, Fetcher, Polled};
 use super::intake::{Intake, Read, Report, Source};
+use crate::sys::lock;
 
 /// Parsing takes a few times the size of a document.
 const MAX_PARSERS: usize = 2;
@@ -89,7 +90,7 @@ impl Poller {
         addresses: Vec<String>,
         period: Duration,
     ) -> Vec<Arc<Listed>> {
-        let mut all = self.listed.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&self.listed);
         all.retain(|_, feed| feed.strong_count() > 0);
         let follow = |address: String| {
             all.get(&address)

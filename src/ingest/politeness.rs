@@ -1,8 +1,9 @@
 //! Bounds the requests that are under way, for each host and in all.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
+use crate::sys::lock;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// Browsers allow themselves six.
@@ -39,7 +40,7 @@ impl Turns {
     }
 
     fn host(&self, name: &str) -> Arc<Semaphore> {
-        let mut hosts = self.hosts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut hosts = lock(&self.hosts);
         if let Some(host) = hosts.get(name).and_then(Weak::upgrade) {
             return host;
         }

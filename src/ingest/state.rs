@@ -3,12 +3,13 @@
 use std::env;
 use std::error::Error;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 
+use crate::sys::lock;
 use crate::sys::private_file;
 use crate::sys::terminal::Tell;
 
@@ -142,12 +143,7 @@ impl State {
 
     /// A fault here must not stop the news. The replicas still know what they hold.
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Option<T> {
-        let result = work(
-            &mut self
-                .connection
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner),
-        );
+        let result = work(&mut lock(&self.connection));
         if let Err(error) = &result
             && !self.is_failing.swap(true, Ordering::Relaxed)
         {

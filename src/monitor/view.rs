@@ -9,7 +9,6 @@ use super::descriptions::{AbsentSink, Descriptions};
 use crate::protocol::address::{Address, Channel, ReplicaId, partition_name};
 use crate::protocol::contacts::Obstacle;
 use crate::protocol::election::Algorithm;
-use crate::protocol::journal::Heads;
 use crate::protocol::live_replicas::{LiveReplicas, Seen};
 use crate::protocol::machine::{Action, Effect, Machine, Outbox, Side};
 use crate::protocol::message::{Beacon, Message, RelayBeacon};
@@ -130,7 +129,7 @@ impl ClusterView {
 
     /// How many items the domain has ever stored, if a live replica has told all its heads.
     pub(crate) fn items_ever(&self, now: Now) -> Option<u64> {
-        let total = || Heads::default().lacks(&self.live_replicas.all_heads(now));
+        let total = || self.live_replicas.all_heads(now).items();
         self.live_replicas
             .alive(now)
             .any(Seen::is_fully_known)

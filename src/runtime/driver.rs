@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Notify;
 use tokio::time::Sleep;
@@ -12,6 +12,7 @@ use crate::clock;
 use crate::protocol::journal::packer::Packer;
 use crate::protocol::machine::Machine;
 use crate::protocol::time::{Moment, Now};
+use crate::sys::lock;
 use crate::transport::Port;
 use crate::transport::mailbox::{Mailbox, Packet};
 
@@ -110,7 +111,7 @@ impl<S> Shared<S> {
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, S> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Has the task take a turn soon.

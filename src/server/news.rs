@@ -32,7 +32,7 @@ impl News {
             origin: sink.take_origin(),
             position: sink.position(),
             cursor,
-            passed: Heads::default().lacks(&heads),
+            passed: heads.items(),
             heads,
             without_notes: OnceLock::new(),
             terms: OnceLock::new(),

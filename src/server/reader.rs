@@ -17,7 +17,6 @@ use crate::client::Client;
 use crate::client::options::SinkOptions;
 use crate::client::sink::Sink;
 use crate::item::Item;
-use crate::protocol::journal::Heads;
 use crate::qos::policy::Reliability;
 use crate::sys::budget::Budget;
 
@@ -175,8 +174,7 @@ impl Reader {
             && sink.has_cursor()
         {
             self.cursor = sink.cursor().into();
-            self.caller
-                .note_position(Heads::default().lacks(&sink.heads()));
+            self.caller.note_position(sink.heads().items());
         }
     }
 
@@ -262,8 +260,7 @@ impl Reader {
                     event = sink.recv() => return Ok(Some(News::of(sink, Some(event)))),
                     () = sleep_until(self.tick), if is_watched => self.tick = Instant::now() + TICK,
                 }
-                self.caller
-                    .note_position(Heads::default().lacks(&sink.heads()));
+                self.caller.note_position(sink.heads().items());
                 if let Some(hub) = hub.filter(|_| sink.has_cursor())
                     && let Some((shared, news)) = hub.take_over(sink).await
                 {

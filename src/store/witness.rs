@@ -8,7 +8,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::mpsc::{self, SyncSender};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::{StoreError, schema};
 use crate::protocol::replica::storage::{LogOffset, Write};
 use crate::protocol::time::WallTime;
+use crate::sys::lock;
 use crate::sys::private_file;
 
 pub(super) const FILE: &str = "witness";
@@ -115,7 +116,7 @@ impl Recorder {
             let mut is_failing = false;
             while changes.recv().is_ok() {
                 let due = Instant::now() + PERIOD;
-                let witness = *shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let witness = *lock(&shared);
                 let written = match &file {
                     Some(file) => witness.write(file),
                     None => witness.create(&folder).map(|made| file = Some(made)),
@@ -140,7 +141,7 @@ impl Recorder {
 
     /// These writes are on disk.
     pub(super) fn record(&self, writes: &[Write]) {
-        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = lock(&self.latest);
         for write in writes {
             match write {
                 Write::Row(header, ..) => {

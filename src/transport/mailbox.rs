@@ -1,6 +1,6 @@
 //! Where a node's messages wait, whichever transport brought them.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Notify;
 
@@ -8,6 +8,7 @@ use super::queue::Lanes;
 use crate::protocol::address::{Address, Channel};
 use crate::protocol::machine::Side;
 use crate::protocol::message::Message;
+use crate::sys::lock;
 
 /// A message as it arrived.
 #[derive(Clone, Debug)]
@@ -82,9 +83,6 @@ impl Mailbox {
     }
 
     fn lanes(&self) -> MutexGuard<'_, Lanes<Packet>> {
-        self.shared
-            .lanes
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        lock(&self.shared.lanes)
     }
 }

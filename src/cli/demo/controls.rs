@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::child_processes::{ChildProcesses, Line, MOBILE, Role};
@@ -11,6 +11,7 @@ use super::mobile::ARRIVED;
 use super::news::TICK_ID;
 use crate::item::Status;
 use crate::runtime::driver::Shared;
+use crate::sys::lock;
 
 /// While all is running, what a sink has lacked for this long counts as lost.
 const OVERDUE: Duration = Duration::from_secs(20);
@@ -105,7 +106,7 @@ impl DemoControls {
     }
 
     pub(super) fn children(&self) -> MutexGuard<'_, ChildProcesses> {
-        self.children.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.children)
     }
 
     pub(super) fn heard(&self) -> MutexGuard<'_, Heard> {

@@ -31,6 +31,7 @@ use super::model::Guid;
 use super::topic::{Found, Lead, Topic};
 use crate::clock;
 use crate::protocol::address::{ReplicaId, partition_name};
+use crate::sys::lock;
 use crate::transport::dds::DdsTransport;
 use crate::transport::dds::interface::{self, Interface};
 
@@ -139,10 +140,7 @@ impl Edge {
     }
 
     fn lock(&self) -> MutexGuard<'_, Participant> {
-        self.0
-            .participant
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.participant)
     }
 
     fn change(&self, change: impl FnOnce(&mut Participant)) {

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound::{Excluded, Unbounded};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::Heads;
 use super::baseline::{Baseline, BaselineStep, Extent};
 use super::packer::Peer;
 use crate::protocol::address::Address;
 use crate::protocol::machine::Side;
+use crate::sys::lock;
 
 /// Enough for over a million restarts.
 const MAX_BASELINES: usize = 1 << 20;
@@ -59,7 +60,7 @@ impl Catalogue {
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.known)
     }
 
     /// False if the step does not lead on from a known baseline.

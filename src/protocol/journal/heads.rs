@@ -85,6 +85,11 @@ impl Heads {
             .all(|position| self.holds(position))
     }
 
+    /// How many items lie up to these heads.
+    pub(crate) fn items(&self) -> u64 {
+        Self::default().lacks(self)
+    }
+
     /// How many items `other` has beyond these heads.
     pub(crate) fn lacks(&self, other: &Self) -> u64 {
         let lacking = other

@@ -161,7 +161,7 @@ impl Locating {
         }
         Ok(Some(Located {
             known: match self.wanted {
-                0 => Heads::default().lacks(&log.heads),
+                0 => log.heads.items(),
                 _ => self.found,
             },
             cursor: std::mem::take(&mut self.cursor),

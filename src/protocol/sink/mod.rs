@@ -283,8 +283,7 @@ impl Sink {
             missed_deadlines: self.inbox.missed_deadlines,
             mismatches: self.inbox.mismatches,
             name: self.name.clone(),
-            passed: (self.is_expected_back && has_cursor)
-                .then(|| Heads::default().lacks(&self.inbox.cursor.heads)),
+            passed: (self.is_expected_back && has_cursor).then(|| self.inbox.cursor.heads.items()),
         }
     }
 

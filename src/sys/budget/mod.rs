@@ -4,12 +4,13 @@ mod wait_queue;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Notify;
 
 pub(crate) use self::wait_queue::Permit;
 use self::wait_queue::WaitQueue;
+use crate::sys::lock;
 
 /// What it costs a holder to keep something that others share.
 const HOLD_BYTES: usize = 128;
@@ -92,7 +93,7 @@ impl Budget {
     }
 
     fn holders(&self) -> MutexGuard<'_, HashMap<usize, usize>> {
-        self.holders.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.holders)
     }
 }
 

@@ -2,8 +2,9 @@
 //! one who comes just after a crowd does not wait for all of it.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use crate::sys::lock;
 use tokio::sync::oneshot;
 
 #[derive(Clone, Debug)]
@@ -44,7 +45,7 @@ impl WaitQueue {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The handles through which nodes use a domain.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures::task::AtomicWaker;
 use tokio::sync::{Notify, watch};
@@ -18,6 +18,7 @@ use crate::keys::expiry::Expiry;
 use crate::protocol::address::{Address, Channel, MAX_DOMAIN, ReplicaId};
 use crate::protocol::machine::Action;
 use crate::protocol::message::{MAX_MESSAGE_BYTES, Message};
+use crate::sys::lock;
 use crate::sys::socket;
 use crate::transport;
 use crate::transport::mailbox::{Mailbox, Packet};
@@ -229,13 +230,11 @@ impl Drop for Handle {
 
 impl Shared {
     pub(super) fn port_table(&self) -> MutexGuard<'_, PortTable> {
-        self.port_table
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        lock(&self.port_table)
     }
 
     pub(super) fn outbox(&self) -> MutexGuard<'_, Lanes<Packet>> {
-        self.outbox.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.outbox)
     }
 
     fn rewire(&self, change: impl FnOnce(&mut PortTable)) {

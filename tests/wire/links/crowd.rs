@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
 use revenge::{Client, ClientOptions, Event, Item, Sink, SinkOptions};
 use tokio::time::{sleep, timeout};
@@ -36,7 +37,9 @@ async fn arrivals(mut sink: Sink) -> Vec<Instant> {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "a measurement"]
 async fn measure_many_sinks_on_one_relay() {
-    let count = std::env::var("REVENGE_SINKS").map_or(1000, |count| count.parse().unwrap());
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let count: usize = setting("REVENGE_SINKS", 1000);
+    let links = setting("REVENGE_LINKS", count);
     let (keys, cluster) = (Keys::new(), Cluster::start(3, &[]));
     let gateway = Gateway::start(
         &cluster,
@@ -59,12 +62,12 @@ async fn measure_many_sinks_on_one_relay() {
     let connect = async |_| {
         let options = ClientOptions::new().link(gateway.address.to_string(), &reader);
         let client = Client::open(options.timeout(TIMEOUT)).await?;
-        client.subscribe(SinkOptions::new()).await
+        try_join_all((0..count / links).map(|_| client.subscribe(SinkOptions::new()))).await
     };
-    let connecting = futures::stream::iter(0..count).map(connect);
+    let connecting = futures::stream::iter(0..links).map(connect);
     let sinks: Vec<_> = connecting
-        .buffer_unordered(100)
-        .try_collect()
+        .buffer_unordered((100 * links / count).max(1))
+        .try_concat()
         .await
         .unwrap();
     eprintln!("{count} sinks listen after {:.1?}", started.elapsed());

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use socket2::SockRef;
@@ -12,6 +12,7 @@ use super::directory::{Directory, Output};
 use super::greeting::Greeting;
 use super::tap::Tapped;
 use super::{Names, Peers};
+use crate::sys::lock;
 use crate::transport::dds::confine::confine;
 use crate::transport::dds::interface::Attachment;
 use crate::transport::dds::ports::{Ids, Ports};
@@ -103,9 +104,7 @@ impl Contact {
     }
 
     fn directory(&self) -> MutexGuard<'_, Directory> {
-        self.directory
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        lock(&self.directory)
     }
 }
 

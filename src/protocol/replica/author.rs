@@ -142,7 +142,6 @@ impl Author {
         for (number, &size) in (submit.first..).zip(&submit.sizes) {
             let bytes;
             (bytes, rest) = rest.split_at(size as usize);
-
             let admitted = match (&admission, Record::decode(bytes)) {
                 (Err(reason), _) => Admitted::Refused(reason.clone()),
                 (_, Err(error)) => Admitted::Refused(format!("it is unreadable: {error}")),

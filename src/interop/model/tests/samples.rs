@@ -101,7 +101,7 @@ fn story() -> Story {
         other_rank: 10,
         highest_serial: 11,
         hidden_through: 12,
-        replaces_rival: true,
+        replaces_rival: false,
         owner: 13,
         topics: vec!["a".to_owned()],
         upstream: Some(Upstream {

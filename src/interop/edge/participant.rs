@@ -10,7 +10,7 @@ use super::peer::Peer;
 use super::program::{Local, Program};
 use super::rtps::history::{Entry, FIRST_NUMBER};
 use super::rtps::incoming::{Inbox, Received};
-use super::rtps::message::{self, Body};
+use super::rtps::message::{self, Body, Submessage};
 use super::rtps::packer::Packer;
 use super::rtps::{BuiltIn, PARTICIPANT, Prefix, announcement, guid, is_cyclone};
 use crate::interop::model::Guid;
@@ -156,7 +156,19 @@ impl Participant {
     }
 
     pub(super) fn handle(&mut self, now: Now, from: SocketAddrV4, datagram: &[u8]) -> Option<()> {
-        let (sender, submessages) = message::parse(datagram, self.local.prefix)?;
+        let senders = message::parse(datagram, self.local.prefix)?.into_iter();
+        let heard = senders.filter_map(|(sender, sent)| self.hear(now, from, sender, &sent));
+        (heard.count() > 0).then_some(())
+    }
+
+    /// `None` if the sender is unknown.
+    fn hear(
+        &mut self,
+        now: Now,
+        from: SocketAddrV4,
+        sender: Prefix,
+        submessages: &[Submessage],
+    ) -> Option<()> {
         if let Some(lost) = self.lost.remove(&sender) {
             self.meet(now, sender, lost.key, false);
         }
@@ -172,7 +184,7 @@ impl Participant {
                 .unwrap_or(&program.address);
         }
         let mut has_left = false;
-        for submessage in &submessages {
+        for submessage in submessages {
             if let Body::Data(data) = &submessage.body
                 && submessage.writer == BuiltIn::PARTICIPANTS.writer
             {

@@ -12,6 +12,7 @@ pub(super) const ACKNACK: u8 = 0x06;
 pub(super) const HEARTBEAT: u8 = 0x07;
 pub(super) const GAP: u8 = 0x08;
 pub(super) const INFO_TS: u8 = 0x09;
+pub(super) const INFO_SRC: u8 = 0x0c;
 pub(super) const INFO_DST: u8 = 0x0e;
 pub(super) const NACK_FRAG: u8 = 0x12;
 pub(super) const DATA: u8 = 0x15;
@@ -66,19 +67,23 @@ pub(super) struct Fragments {
     pub(super) sample_size: usize,
 }
 
-/// The sender, and what it addresses to `own`. A malformed submessage ends the message.
-pub(crate) fn parse(datagram: &[u8], own: Prefix) -> Option<(Prefix, Vec<Submessage<'_>>)> {
+/// A participant, and submessages that it sent.
+type Sent<'a> = (Prefix, Vec<Submessage<'a>>);
+
+/// What is addressed to `own`, by sender: the participants of a Cyclone DDS process share datagrams.
+/// A malformed submessage ends the message.
+pub(crate) fn parse(datagram: &[u8], own: Prefix) -> Option<Vec<Sent<'_>>> {
     let mut header = Input::new(datagram.strip_prefix(b"RTPS\x02")?, true);
     header.take(3)?;
-    let (sender, mut submessages) = (header.array()?, Vec::new());
-    parse_submessages(header.rest(), own, &mut submessages);
-    Some((sender, submessages))
+    let mut senders = vec![(header.array()?, Vec::new())];
+    parse_submessages(header.rest(), own, &mut senders);
+    Some(senders)
 }
 
 fn parse_submessages<'a>(
     mut rest: &'a [u8],
     own: Prefix,
-    out: &mut Vec<Submessage<'a>>,
+    senders: &mut Vec<Sent<'a>>,
 ) -> Option<()> {
     let (mut is_for_us, mut written_at) = (true, None);
     loop {
@@ -90,7 +95,14 @@ fn parse_submessages<'a>(
         };
         let mut body = input.part(size)?;
         rest = input.rest();
+        let (_, out) = senders.last_mut()?;
         match kind {
+            INFO_SRC => {
+                // An unused word, the protocol's version and the vendor.
+                body.take(8)?;
+                senders.push((body.array()?, Vec::new()));
+                written_at = None;
+            }
             INFO_DST => is_for_us = [own, [0; 12]].contains(&body.array()?),
             INFO_TS if flags & NO_TIMESTAMP != 0 => written_at = None,
             INFO_TS => {

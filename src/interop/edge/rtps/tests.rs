@@ -9,7 +9,7 @@ use super::ANY_ENTITY;
 use super::announcement::Endpoint;
 use super::history::{Entry, FIRST_NUMBER, History};
 use super::incoming::{Inbox, Incoming};
-use super::message::{Body, Data, Fragments, Submessage, parse};
+use super::message::{Body, Data, Fragments, INFO_SRC, LITTLE_ENDIAN, Submessage, parse};
 use super::outgoing::{Outgoing, Terms};
 use super::packer::{Ends, Packer};
 use crate::item::partition::Partitions;
@@ -84,6 +84,30 @@ fn any_body(rng: &mut Rng, near: u64) -> Body<'static> {
         4 | 5 => data(a, None),
         _ => data(a, Some(fragments)),
     }
+}
+
+#[test]
+fn each_sender_in_a_shared_datagram_keeps_its_own_samples() {
+    const HEADER_BYTES: usize = 20;
+    let own = [9; 12];
+    let [first, second] = [1, 2].map(|sender| {
+        let mut out = Packer::new([sender; 12]);
+        out.address("192.0.2.1:7000".parse().unwrap(), Some(own));
+        out.data(ENDS, sender.into(), WallTime(0), &[sender; 8]);
+        out.take().into_iter().next().unwrap().1
+    });
+    // The submessage is a header with an unused word in place of the protocol's name.
+    let source = [INFO_SRC, LITTLE_ENDIAN, HEADER_BYTES as u8, 0, 0, 0, 0, 0];
+    let shared = [&first[..], &source, &second[4..]].concat();
+    let mut samples = Vec::new();
+    for (sender, submessages) in parse(&shared, own).unwrap() {
+        for submessage in submessages {
+            if let Body::Data(data) = submessage.body {
+                samples.push((sender, data.number));
+            }
+        }
+    }
+    assert_eq!(samples, [([1; 12], 1), ([2; 12], 2)]);
 }
 
 #[test]

@@ -207,6 +207,25 @@ fn fuzz_announcements() {
     );
 }
 
+/// The datagram as the second part of one from a participant that no one knows.
+fn behind_a_stranger(datagram: &[u8]) -> Vec<u8> {
+    let info_source = [0x0c, 1, 20, 0, 0, 0, 0, 0];
+    [&datagram[..8], &[0xee; 12], &info_source, &datagram[4..]].concat()
+}
+
+#[test]
+fn a_sample_arrives_in_a_datagram_that_a_stranger_began() {
+    let mut pair = Pair::matched(0.0);
+    (0..10).for_each(|_| pair.step());
+    pair.write(numbered(0, 10));
+    pair.edges[0].poll(pair.now);
+    for (_, datagram) in pair.edges[0].out.take() {
+        pair.edges[1].handle(pair.now, address(0), &behind_a_stranger(&datagram));
+    }
+    let sample = pair.edges[1].take(Topic::Acks).unwrap();
+    assert!(sample.payload.starts_with(&numbered(0, 10).payload));
+}
+
 #[test]
 fn fuzz_datagrams() {
     let mut pair = Pair::matched(0.0);
@@ -218,7 +237,7 @@ fn fuzz_datagrams() {
     let samples: Vec<_> = pair
         .delivered
         .into_iter()
-        .map(|(_, datagram)| datagram)
+        .flat_map(|(_, datagram)| [behind_a_stranger(&datagram), datagram])
         .collect();
     fuzz(&samples, 600, |datagram| {
         let mut pair = Pair::matched(0.0);

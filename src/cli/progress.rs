@@ -4,8 +4,9 @@ use std::io::{self, IsTerminal};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use crate::sys::lock;
 use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::sys::lock;
 
 /// Work that is quicker than this shows nothing.
 const DELAY: Duration = Duration::from_secs(1);

@@ -1,10 +1,11 @@
 //! How each followed input and the drop folder last fared.
 
-use crate::sys::lock;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
+
+use crate::sys::lock;
 
 #[derive(Default)]
 pub(crate) struct Health {

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
-use crate::sys::lock;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::sys::lock;
 
 /// Browsers allow themselves six.
 const MAX_PER_HOST: usize = 4;

@@ -363,7 +363,7 @@ impl<T> Source<T> {
         } else {
             WINDOW_BYTES
         };
-        let window = window.min(reach.pick(self.socket_bytes, window));
+        let window = reach.pick(window.min(self.socket_bytes), window);
         let lane = &mut self.lanes[index];
         while lane.open_batch(now, &self.qos, done, window)
             && let Some(flight) = lane.flights.back()

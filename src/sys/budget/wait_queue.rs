@@ -4,8 +4,9 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::sys::lock;
 use tokio::sync::oneshot;
+
+use crate::sys::lock;
 
 #[derive(Clone, Debug)]
 pub(super) struct WaitQueue(Arc<Mutex<State>>);

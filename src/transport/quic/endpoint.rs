@@ -24,7 +24,6 @@ use crate::protocol::record::short_hash;
 /// For the handshake and the greeting together.
 pub(super) const SETUP_TIME: Duration = Duration::from_secs(10);
 const MAX_STREAMS: u32 = 256;
-
 const IDLE_MILLIS: u32 = 10_000;
 /// It also keeps a NAT's mapping, shows the relay our new address, and meets a relay that has restarted.
 const KEEP_ALIVE: Duration = Duration::from_millis(600);

@@ -13,7 +13,6 @@ pub(super) const EVERY_NODE: NodeId = 0;
 const HEADER_BYTES: usize = 8;
 /// Begins a Zstandard frame, and no message.
 const COMPRESSED: [u8; 4] = zstd::zstd_safe::MAGICNUMBER.to_le_bytes();
-
 const LEAST_COMPRESSED: usize = 128;
 pub(super) const MAX_FRAME_BYTES: usize = HEADER_BYTES + MAX_MESSAGE_BYTES;
 

@@ -222,7 +222,7 @@ impl Endpoints {
                 None => break,
             }
         }
-        self.framer.flush();
+        self.framer.flush(now);
         self.write_frames(now);
     }
 

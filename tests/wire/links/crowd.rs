@@ -106,9 +106,9 @@ async fn measure_many_sinks_on_one_relay() {
     }
     report("busy", before);
     delays.sort();
-    let [median, p99] = [50, 99].map(|percent| delays[delays.len() * percent / 100]);
+    let [median, p99] = [50, 99].map(|percent| delays[delays.len() * percent / 100].as_millis());
     eprintln!(
-        "{} deliveries: median {median:.0?}, 99% within {p99:.0?}",
+        "{} deliveries: median {median} ms, 99% within {p99} ms",
         delays.len()
     );
 }

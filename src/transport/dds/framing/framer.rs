@@ -7,7 +7,7 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use super::frame::{Frame, Kind, Piece};
-use super::pace::{PAUSE, Pacer};
+use super::pace::{PAUSE, Pacer, Spacing};
 use super::reassembly::{Assembled, Reassembly};
 use super::recent::RecentSends;
 use crate::protocol::address::{Address, Channel};
@@ -55,6 +55,7 @@ pub(crate) struct Framer {
     backlog: VecDeque<(Topic, Piece)>,
     /// The frames that still take pieces. Small pieces share one.
     open: HashMap<Route, Batch>,
+    spacing: HashMap<Route, Spacing>,
     /// Bounded by the pacer's burst, as the caller empties it each turn.
     complete: VecDeque<(Route, Batch)>,
     /// From one sample, as the caller empties it after each.
@@ -85,6 +86,7 @@ impl Framer {
             recent: RecentSends::default(),
             backlog: VecDeque::new(),
             open: HashMap::new(),
+            spacing: HashMap::new(),
             complete: VecDeque::new(),
             received: VecDeque::new(),
         }
@@ -200,9 +202,15 @@ impl Framer {
         Ok(())
     }
 
-    /// Ends a turn of sending: completes the frames that are only partly full.
-    pub(crate) fn flush(&mut self) {
-        self.complete.extend(std::mem::take(&mut self.open));
+    /// Ends a turn of sending: completes the frames that are only partly full, unless too many just left.
+    pub(crate) fn flush(&mut self, now: Instant) {
+        let may_leave = |&route: &Route, batch: &mut Batch| {
+            let conversation = batch.pieces.last().map(|piece| (piece.from, piece.to));
+            let spacing = self.spacing.entry(route);
+            let spacing = spacing.or_insert_with(|| Spacing::new(conversation, now));
+            spacing.admits(conversation, now)
+        };
+        self.complete.extend(self.open.extract_if(may_leave));
     }
 
     pub(crate) fn poll_frame(&mut self) -> Option<(Route, Bytes)> {
@@ -213,17 +221,18 @@ impl Framer {
 
     /// When the next turn of sending is due.
     pub(crate) fn deadline(&self, now: Instant) -> Option<Instant> {
-        let paced = (!self.pacer.is_open()).then(|| now + PAUSE);
+        let paced = (!self.pacer.is_open() || !self.open.is_empty()).then(|| now + PAUSE);
         paced.into_iter().chain(self.reassembly.deadline()).min()
     }
 
     pub(crate) fn has_backlog(&self) -> bool {
-        !self.backlog.is_empty()
+        !self.backlog.is_empty() || !self.open.is_empty()
     }
 
     /// Frees the sent messages that are too old to repair.
     pub(crate) fn trim(&mut self, now: Instant) {
         self.recent.trim(now);
+        self.spacing.retain(|_, spacing| !spacing.is_clear(now));
     }
 
     fn repair(&mut self, nack: &Piece) {
@@ -301,7 +310,7 @@ mod tests {
     fn frames(framer: &mut Framer, now: Instant) -> Vec<(Route, Bytes)> {
         framer.handle_time(now);
         framer.poll_room();
-        framer.flush();
+        framer.flush(now);
         std::iter::from_fn(|| framer.poll_frame()).collect()
     }
 
@@ -338,6 +347,42 @@ mod tests {
             receive(&mut receiver, sent, now),
             [ping(1).message, ping(2).message]
         );
+    }
+
+    /// Sends one message from each, in a turn of its own, all at the same moment.
+    fn speak(
+        framer: &mut Framer,
+        senders: impl Iterator<Item = u64>,
+        now: Instant,
+    ) -> Vec<(Route, Bytes)> {
+        let turn = |sender| {
+            let from = Address(1 << 32 | sender);
+            let packet = Packet { from, ..ping(1) };
+            framer.handle_packet(&packet, now).unwrap();
+            frames(framer, now)
+        };
+        senders.flat_map(turn).collect()
+    }
+
+    #[test]
+    fn a_crowd_that_speaks_at_once_takes_fewer_frames_than_a_reader_holds() {
+        let now = Instant::now();
+        let (mut sender, mut receiver) = (framer(1, now), framer(2, now));
+        let mut sent = speak(&mut sender, 0..500, now);
+        assert!(sender.has_backlog());
+        let next = sender.deadline(now).unwrap();
+        assert_eq!(next, now + PAUSE);
+        sent.extend(frames(&mut sender, next));
+        assert!(sent.len() < Medium::LOOPBACK.depth as usize / 2);
+        assert_eq!(receive(&mut receiver, sent, next).len(), 500);
+        assert_eq!(sender.deadline(next), None);
+    }
+
+    #[test]
+    fn one_conversation_never_waits_for_a_frame_to_fill() {
+        let now = Instant::now();
+        let sent = speak(&mut framer(1, now), std::iter::repeat_n(7, 500), now);
+        assert_eq!(sent.len(), 500);
     }
 
     #[test]

@@ -2,6 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use crate::protocol::address::Address;
+
+/// A fifth of the smallest depth, which leaves a reader 64 ms to take its turn.
+const FRAME_BURST: u32 = 16;
 const URGENT_RESERVE: usize = 16 << 10;
 /// The timer's resolution.
 pub(crate) const PAUSE: Duration = Duration::from_millis(1);
@@ -71,5 +75,43 @@ impl Pacer {
     /// Small protocol messages may overdraw, so that news never delays them.
     pub(crate) fn admits_urgent(&self) -> bool {
         self.allowance > -self.overdraft
+    }
+}
+
+/// The sender and receiver of a frame's last piece.
+type Conversation = Option<(Address, Address)>;
+
+/// Spaces the partly full frames of one route. A reader drops what lies beyond its depth, however
+/// small. One conversation waits for its answers, but a crowd's may all speak at once.
+#[derive(Clone, Copy)]
+pub(crate) struct Spacing {
+    /// That of the last frame.
+    conversation: Conversation,
+    /// When the frames so far would have left, at one for each pause.
+    clear_at: Instant,
+}
+
+impl Spacing {
+    pub(crate) fn new(conversation: Conversation, now: Instant) -> Self {
+        Self {
+            conversation,
+            clear_at: now,
+        }
+    }
+
+    /// Counts the frame, if it may leave now.
+    pub(crate) fn admits(&mut self, conversation: Conversation, now: Instant) -> bool {
+        if conversation != self.conversation {
+            if self.clear_at > now + PAUSE * FRAME_BURST {
+                return false;
+            }
+            self.clear_at = self.clear_at.max(now) + PAUSE;
+            self.conversation = conversation;
+        }
+        true
+    }
+
+    pub(crate) fn is_clear(&self, now: Instant) -> bool {
+        self.clear_at <= now
     }
 }

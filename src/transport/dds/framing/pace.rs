@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::protocol::address::Address;
 
-/// A fifth of the smallest depth, which leaves a reader 64 ms to take its turn.
+/// Three replicas' bursts together stay under the smallest depth.
 const FRAME_BURST: u32 = 16;
 const URGENT_RESERVE: usize = 16 << 10;
 /// The timer's resolution.

@@ -227,9 +227,11 @@ impl fmt::Display for Obstacle {
                 "the site in reach lacks earlier items of this source, which must come first; \
                  check the relay from the site that acked them",
             ),
-            Self::UnknownBaseline => f.write_str("the cursor names a baseline that these replicas do not have: it is of another wire, \
-                 or of a site that no relay has joined to this one since"),
-Self::NoAnswer => f.write_str(
+            Self::UnknownBaseline => f.write_str(
+                "the cursor names a baseline that these replicas do not have: it is of another \
+                 wire, or of a site that no relay has joined to this one since",
+            ),
+            Self::NoAnswer => f.write_str(
                 "the replicas are heard but do not answer; `revenge status` shows their state",
             ),
         }
